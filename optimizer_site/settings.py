@@ -48,6 +48,11 @@ INSTALLED_APPS = [
     # Before jobs: deleting traces must lock evals before jobs lock the billing account.
     "apps.evals",
     "apps.jobs",
+    "apps.failures",
+    "apps.issues",
+    "apps.investigator",
+    "apps.alerts",
+    "apps.ops",
     "apps.demo",
     "apps.home",
     "allauth",
