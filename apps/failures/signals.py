@@ -1,0 +1,6 @@
+from django.dispatch import Signal
+
+# Sent with `project` and `failures`, a list of new rows with their ids and their `group`, inside
+# the transaction that stores them. The project's lock is held, and the groups' figures are current.
+# A failure whose group, time, release or user changes is stored anew, and so is sent again.
+failures_recorded = Signal()
