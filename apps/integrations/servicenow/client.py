@@ -1,23 +1,17 @@
 """ServiceNow's Table API."""
 
-import asyncio
 import re
 from base64 import b64encode
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import aiohttp
-from cryptography.fernet import InvalidToken
+from yarl import URL
 
-from apps.core.fields import decrypt
-from apps.core.http import guarded_session, operator_allows
-from apps.core.sdk_http import was_refused
 from apps.core.text import as_text, from_json, storable
 from apps.integrations.models import ServiceNow
-from apps.providers.outcomes import retry_after
+from apps.integrations.outbound import Outage, Refusal, call, revealed
 
 TIMEOUT_SECONDS = 30
-MAX_REPLY_BYTES = 2**20
 SYS_ID = re.compile(r"[0-9a-zA-Z]{32}")
 NOT_THE_API = (
     "The reply was not from ServiceNow's API. The instance may be asleep, or the address wrong."
@@ -29,18 +23,6 @@ ADVICE = {
     "A data policy may also ask for more fields.",
     404: "Check the instance and the table.",
 }
-
-
-class Refusal(Exception):
-    """Nothing was created, and asking again would not help."""
-
-
-class Outage(Exception):
-    """It may pass. A request that met it may have been carried out all the same."""
-
-    def __init__(self, message: str, wait: float | None = None) -> None:
-        super().__init__(message)
-        self.wait = wait  # seconds, as the instance asked
 
 
 class Place(NamedTuple):
@@ -128,10 +110,7 @@ class Client:
 
     @cached_property
     def _secret(self) -> str:
-        try:
-            return decrypt(self.config.encrypted_secret)
-        except InvalidToken:
-            raise Refusal("This server's keys cannot read the secret. Enter it again.") from None
+        return revealed(self.config.encrypted_secret, "secret")
 
     @cached_property
     def _authorization(self) -> str:
@@ -149,17 +128,15 @@ class Client:
         return f"Bearer {token}"
 
     def _call(self, method: str, path: str, **options: Any) -> dict[str, Any]:
-        try:
-            response, body = asyncio.run(self._exchange(method, path, options))
-        except TimeoutError:
-            raise Outage("ServiceNow did not answer in time.") from None
-        except (aiohttp.ClientError, OSError, UnicodeError) as error:
-            if was_refused(error):
-                raise Refusal(
-                    "The instance's address is not public. The server's operator can allow it."
-                ) from None
-            raise Outage("ServiceNow could not be reached.") from None
-        status = response.status
+        reply = call(
+            "ServiceNow",
+            method,
+            URL(self.config.instance_url + path),
+            allow_private=self.config.allow_private,
+            seconds=TIMEOUT_SECONDS,
+            **options,
+        )
+        status, body = reply.status, from_json(reply.text)
         if status < 300:
             if not isinstance(body, dict):
                 raise Outage(NOT_THE_API)
@@ -167,26 +144,9 @@ class Client:
         said = f"ServiceNow answered {status}{self._complaint(body)}."
         if status < 400:
             raise Outage(f"{said} Redirects are not followed. {NOT_THE_API}")
-        if status in (408, 429) or status >= 500:
-            raise Outage(said, retry_after(response.headers))
+        reply.check_available(said)
         advice = ADVICE.get(status if "/table/" in path else 401, "")
         raise Refusal(f"{said} {advice}".strip())
-
-    async def _exchange(
-        self, method: str, path: str, options: dict[str, Any]
-    ) -> tuple[aiohttp.ClientResponse, Any]:
-        url = self.config.instance_url
-        allow_private = self.config.allow_private or operator_allows(url)
-        async with (
-            asyncio.timeout(TIMEOUT_SECONDS),
-            guarded_session(allow_private=allow_private) as session,
-            session.request(method, url + path, allow_redirects=False, **options) as response,
-        ):
-            try:
-                await response.content.readexactly(MAX_REPLY_BYTES)
-            except asyncio.IncompleteReadError as shorter:
-                return response, from_json(shorter.partial.decode(errors="replace"))
-            return response, None
 
     def _complaint(self, body: Any) -> str:
         if not isinstance(body, dict):

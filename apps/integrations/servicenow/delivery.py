@@ -1,6 +1,5 @@
 """Get a risk record into ServiceNow once, whatever fails on the way."""
 
-import random
 import uuid
 from datetime import timedelta
 from typing import Any
@@ -10,14 +9,13 @@ from django.utils import timezone
 
 from apps.core.leases import claim
 from apps.integrations.models import RiskRecord, ServiceNow
-from apps.integrations.servicenow.client import Client, Outage, Place, Record, Refusal
+from apps.integrations.outbound import Outage, Refusal
+from apps.integrations.servicenow.client import Client, Place, Record
 
 State = RiskRecord.State
 
 # An instance may go on with a POST that we gave up on. A search before it ends would miss it.
 SETTLE = timedelta(minutes=5)
-FIRST_WAIT_SECONDS = 30
-LONGEST_WAIT_SECONDS = 3600
 
 
 class Delivery:
@@ -69,9 +67,7 @@ class Delivery:
         )
 
     def _wait(self, outage: Outage) -> timedelta:
-        seconds = min(FIRST_WAIT_SECONDS * 2 ** min(self.record.attempts, 10), LONGEST_WAIT_SECONDS)
-        asked = min(outage.wait or 0, 24 * 3600)
-        wait = timedelta(seconds=max(seconds * random.uniform(0.5, 1), asked))
+        wait = outage.back_off(self.record.attempts)
         return max(wait, SETTLE) if self.has_posted else wait
 
     def _end(self, state: str, error: str = "", **fields: Any) -> None:

@@ -3,7 +3,8 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.integrations.models import RiskRecord, ServiceNow
-from apps.integrations.servicenow.client import Client, Outage, Refusal
+from apps.integrations.outbound import Outage, Refusal
+from apps.integrations.servicenow.client import Client
 from apps.organizations.models import Project
 
 State = RiskRecord.State
