@@ -1,9 +1,31 @@
 import os
+import threading
+from functools import cached_property
+from typing import Any
 
-from celery import Celery
+import celery
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "optimizer_site.settings")
 
-app = Celery("optimizer")
+
+class Task(celery.Task):
+    """A worker runs each of beat's tasks once at a time, so a slow one takes only one thread."""
+
+    @cached_property
+    def running(self) -> threading.Lock:
+        return threading.Lock()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.request.called_directly or self.name not in self.app.conf.beat_schedule:
+            return self.run(*args, **kwargs)
+        if not self.running.acquire(blocking=False):
+            return None
+        try:
+            return self.run(*args, **kwargs)
+        finally:
+            self.running.release()
+
+
+app = celery.Celery("optimizer", task_cls=Task)
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()

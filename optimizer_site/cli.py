@@ -1,12 +1,22 @@
 import os
 import sys
 
+from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
 from apps import audit
 
+PRODUCTION_COMMANDS = {"web", "worker", "beat"}
+
 
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "optimizer_site.settings")
-    with audit.acting_as(audit.Actor.system(" ".join(["Command", *sys.argv[1:2]]))):
-        execute_from_command_line(sys.argv)
+    command = sys.argv[1:2]
+    if PRODUCTION_COMMANDS.intersection(command) or "--deploy" in sys.argv:
+        os.environ["OPTIMIZER_PRODUCTION"] = "on"
+    os.environ.setdefault("OPTIMIZER_PRODUCTION", "off")
+    try:
+        with audit.acting_as(audit.Actor.system(" ".join(["Command", *command]))):
+            execute_from_command_line(sys.argv)
+    except ImproperlyConfigured as error:
+        sys.exit(str(error))

@@ -3,10 +3,12 @@
 from pathlib import Path
 
 import environ
+from django.core.exceptions import ImproperlyConfigured
 
+from optimizer_site import queues
 from optimizer_site.people import *  # noqa: F403
 from optimizer_site.people import OIDC_APPS, PUBLIC_HOSTS
-from optimizer_site.secrets import stored_secret
+from optimizer_site.secrets import check_keys, stored_secret
 
 env = environ.Env()
 
@@ -21,10 +23,20 @@ DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
 SANDBOX_DIR = Path(env.str("OPTIMIZER_SANDBOX_DIR", str(DATA_DIR / "sandbox"))).expanduser()
 
 DEBUG = env.bool("OPTIMIZER_DEBUG", False)
-SECRET_KEY = env.str("OPTIMIZER_SECRET_KEY", "") or stored_secret(DATA_DIR / "secret.key")
-ENCRYPTION_KEYS = env.list("OPTIMIZER_ENCRYPTION_KEYS", default=[]) or [
-    stored_secret(DATA_DIR / "encryption.key")
-]
+SECRET_KEY = env.str("OPTIMIZER_SECRET_KEY", "")
+SECRET_KEY_FALLBACKS = env.list("OPTIMIZER_SECRET_KEY_FALLBACKS", default=[])
+ENCRYPTION_KEYS = env.list("OPTIMIZER_ENCRYPTION_KEYS", default=[])
+
+# The command `optimizer` sets this. The default is for a WSGI server or Celery run directly.
+PRODUCTION = env.bool("OPTIMIZER_PRODUCTION", bool(env.str("CELERY_BROKER_URL", "")))
+if PRODUCTION:
+    _needed = ["DATABASE_URL", "CELERY_BROKER_URL", "OPTIMIZER_PUBLIC_URL"]
+    _faults = [f"{name} is not set." for name in _needed if not env.str(name, "")]
+    _faults += ["OPTIMIZER_DEBUG must be off."] if DEBUG else []
+    if _faults := _faults + check_keys(SECRET_KEY, ENCRYPTION_KEYS):
+        raise ImproperlyConfigured("\n  ".join(["Optimizer cannot start in production:", *_faults]))
+SECRET_KEY = SECRET_KEY or stored_secret(DATA_DIR / "secret.key")
+ENCRYPTION_KEYS = ENCRYPTION_KEYS or stored_secret(DATA_DIR / "encryption.key").split()
 ALLOWED_HOSTS = env.list("OPTIMIZER_ALLOWED_HOSTS", default=["127.0.0.1", "localhost", "[::1]"])
 ALLOWED_HOSTS += PUBLIC_HOSTS
 CSRF_TRUSTED_ORIGINS = [f"https://{host}" for host in ALLOWED_HOSTS]
@@ -158,10 +170,19 @@ if not env.str("CELERY_BROKER_URL", ""):  # Celery reads that variable by itself
         "control_folder": str(DATA_DIR / "broker-control"),
         "polling_interval": 0.05,
     }
+    # The only worker takes all that comes. With a limit, each burst would stall it for 2 seconds.
+    CELERY_WORKER_PREFETCH_MULTIPLIER = 0
+else:
+    CELERY_WORKER_DISABLE_PREFETCH = True  # a busy worker leaves messages to the others
+    CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_timeout": 10, "socket_connect_timeout": 5}
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_POOL = "threads"
-CELERY_WORKER_CONCURRENCY = 16
-CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+CELERY_TASK_ROUTES = {pattern: {"queue": queue} for pattern, queue in queues.ROUTES.items()}
+CELERY_TASK_QUEUES = {queue: {"routing_key": queue} for queue in queues.THREADS}
+CELERY_TASK_DEFAULT_QUEUE = "background"
+# SQLite has no limit on connections.
+QUEUE_THREADS = queues.THREADS | ({} if env.str("DATABASE_URL", "") else {"jobs": 16, "evals": 16})
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BEAT_SCHEDULE_FILENAME = str(DATA_DIR / "beat-schedule")

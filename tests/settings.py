@@ -5,6 +5,7 @@ import tempfile
 
 os.environ["OPTIMIZER_DATA_DIR"] = tempfile.mkdtemp(prefix="optimizer-tests-")
 atexit.register(shutil.rmtree, os.environ["OPTIMIZER_DATA_DIR"], ignore_errors=True)
+os.environ["OPTIMIZER_PRODUCTION"] = "off"
 # The sandbox is slow to build, so all test runs and the servers that they start share one.
 os.environ.setdefault("OPTIMIZER_SANDBOX_DIR", "~/.cache/optimizer-tests/sandbox")
 

@@ -1,5 +1,6 @@
-"""Run the web server, a worker and beat as children of one command."""
+"""The web server, a worker for each queue and beat, and running them under one command."""
 
+import gc
 import logging
 import multiprocessing
 import os
@@ -9,6 +10,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from multiprocessing.process import BaseProcess
 
 import django
@@ -22,28 +24,39 @@ from granian.log import LogLevels
 logger = logging.getLogger(__name__)
 
 GRACE_SECONDS = 10
+WEB_THREADS = 8
 
 # Forking shares the loaded code, for a quicker start and less memory. It is unsafe on macOS.
 context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 
 
-def web(host: str, port: int) -> None:
+def web(host: str, port: int, processes: int = 1) -> None:
     Granian(
         "optimizer_site.wsgi:application",
         address=host,
         port=port,
         interface=Interfaces.WSGI,
-        blocking_threads=8,
+        workers=processes,
+        blocking_threads=WEB_THREADS,
         log_level=LogLevels.error,
         respawn_failed_workers=True,
         workers_kill_timeout=3,
     ).serve()
 
 
-def worker() -> None:
+def workers(threads: Mapping[str, int]) -> dict[str, Callable[[], None]]:
+    """A target for each queue, given its number of threads."""
+    # Django's checks have run, and the tasks are loaded here, once for all the children.
+    os.environ["CELERY_SKIP_CHECKS"] = "1"
+    current_app.loader.import_default_modules()
+    return {f"{queue} worker": partial(_worker, queue, count) for queue, count in threads.items()}
+
+
+def _worker(queue: str, threads: int) -> None:
     # Celery warns of root for the sake of pickled messages, which this app does not accept.
     warnings.simplefilter("ignore", SecurityWarning)
     options = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+    options += ["--queues", queue, "--concurrency", str(threads), "--hostname", f"{queue}@%h"]
     current_app.start(["--quiet", "worker", *options])
 
 
@@ -60,10 +73,15 @@ class Supervisor:
 
     def start(self) -> None:
         connections.close_all()  # a child must not share one
+        gc.freeze()  # or each child's collector would copy the pages that they share
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *args: setattr(self, "stopping", True))
         for name in self.targets:
             self._start(name)
+
+    def run(self) -> None:
+        self.start()
+        self.watch()
 
     def watch(self) -> None:
         """Restart whatever dies, until told to stop."""

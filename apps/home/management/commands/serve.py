@@ -3,6 +3,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from django.conf import settings
 from django.core.management import call_command
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
@@ -17,7 +18,7 @@ HOST = "127.0.0.1"
 
 
 class Command(BaseCommand):
-    help = "Migrate, then run the web server, a worker and beat until Ctrl-C."
+    help = "Migrate, then run the web server, workers and beat until Ctrl-C."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--port", type=int, default=8000)
@@ -35,7 +36,7 @@ class Command(BaseCommand):
 
         targets: dict[str, Callable[[], None]] = {
             "web server": partial(processes.web, HOST, port),
-            "worker": processes.worker,
+            **processes.workers(settings.QUEUE_THREADS),
             "beat": processes.beat,
         }
         if demo:
