@@ -1,0 +1,60 @@
+"""An issue's counts and impact. They are stored, so that ranking never reads the failures."""
+
+from datetime import timedelta
+
+from django.db.models import F, Max, Min, QuerySet
+from django.utils import timezone
+
+from apps.issues.evidence import failures_of
+from apps.issues.models import Issue
+
+RECENT_DAYS = 7
+USER_WEIGHT = 5  # so that many users who fail once outrank one that retries in a loop
+KEEPS = timedelta(minutes=15)
+
+
+def mark_changed(issues: QuerySet[Issue]) -> None:
+    issues.update(changes=F("changes") + 1)
+
+
+def due() -> QuerySet[Issue]:
+    stale = Issue.objects.filter(changes__gt=F("counted"))
+    return stale.union(Issue.objects.filter(recount_at__lte=timezone.now()))
+
+
+def recount(issue: Issue) -> None:
+    """It needs no lock: `changes` is read first, so what commits meanwhile is counted again."""
+    row = Issue.objects.filter(id=issue.id)
+    changes, now = row.values_list("changes", flat=True).get(), timezone.now()
+    failures, chosen = failures_of(issue), issue.chosen.all()
+    since = now - timedelta(days=RECENT_DAYS)
+    recent_traces, recent_users = _count(
+        failures.filter(started_at__gte=since), chosen.filter(started_at__gte=since)
+    )
+    traces, users = _count(failures, chosen)
+    ends = [
+        moment
+        for rows in (failures, chosen)
+        for moment in rows.aggregate(Min("started_at"), Max("started_at")).values()
+        if moment
+    ]
+    figures = {
+        "impact": recent_traces + USER_WEIGHT * recent_users,
+        "traces": traces,
+        "users": users,
+        "recent_traces": recent_traces,
+        "recent_users": recent_users,
+        "first_seen": min(ends, default=None),
+        "last_seen": max(ends, default=None),
+        "counted": changes,
+        "recount_at": now + KEEPS if recent_traces else None,
+    }
+    row.update(**figures)
+    vars(issue).update(figures)
+
+
+def _count(failures: QuerySet, chosen: QuerySet) -> tuple[int, int]:
+    """Distinct traces, and distinct users."""
+    traces = failures.values("trace").union(chosen.values("id"))
+    failed, picked = (rows.filter(user_id__gt="").values("user_id") for rows in (failures, chosen))
+    return traces.count(), failed.union(picked).count()

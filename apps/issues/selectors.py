@@ -1,0 +1,30 @@
+from django.db.models import F, Q, QuerySet
+
+from apps.issues.models import Event, Issue
+from apps.organizations.models import Project, Role, User
+
+
+def ranked(project: Project) -> QuerySet[Issue]:
+    """Issues in every state, the highest impact first."""
+    issues = project.issues.select_related("origin", "assignee", "merged_into")
+    return issues.order_by("-impact", "-traces", F("last_seen").desc(nulls_last=True), "-number")
+
+
+def open_issues(project: Project) -> QuerySet[Issue]:
+    """Open and regressed issues, the highest impact first."""
+    return ranked(project).filter(state__in=Issue.UNRESOLVED)
+
+
+def history(issue: Issue) -> QuerySet[Event]:
+    """Newest first, with that of the issues that were merged into it."""
+    issues = Issue.objects.filter(Q(id=issue.id) | Q(merged_into=issue))
+    return Event.objects.filter(issue__in=issues).select_related("issue").order_by("-id")
+
+
+def assignable(project: Project) -> QuerySet[User]:
+    """Viewers are left out, as they could not mark an issue fixed."""
+    return User.objects.filter(
+        is_active=True,
+        memberships__organization=project.organization_id,
+        memberships__role__gte=Role.MEMBER,
+    ).order_by("email")

@@ -1,0 +1,17 @@
+import time
+
+from celery import shared_task
+
+from apps.issues import figures
+
+TURN_SECONDS = 10
+
+
+@shared_task
+def recount() -> None:
+    """What is left when time is up stays due, and is the longest waiting next time."""
+    deadline = time.monotonic() + TURN_SECONDS
+    for issue in figures.due().order_by("recount_at"):
+        if time.monotonic() > deadline:
+            break
+        figures.recount(issue)
