@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
 
 from django.db import transaction
+from django.db.models import QuerySet, Sum
 
 from apps.billing.models import Account, LedgerEntry, Period, Statement
 
@@ -33,22 +34,32 @@ def total(lines: Iterable[Line]) -> Decimal:
 
 def lines_for(period: Period) -> list[Line]:
     unbilled = period.executions - period.extra_executions
-    lines = [
+    return [
         line("Credits used at no extra charge", period.spent - period.overage),
         line("Credits of overage", period.overage, period.credit_price),
         line("Executions at no extra charge", unbilled),
         line("Executions beyond the plan", period.extra_executions, period.execution_price),
+        *map(correction_line, corrections_in(period)),
     ]
+
+
+def corrections_in(period: Period) -> QuerySet[LedgerEntry]:
     corrections = period.ledger.filter(kind=LedgerEntry.Kind.CORRECTION)
-    for row in corrections.select_related("corrects").order_by("id"):
-        assert row.corrects
-        unit, quantity, price = (
-            ("credits", row.overage_change, row.corrects.credit_price)
-            if row.overage_change
-            else ("Executions", row.extra_executions, row.corrects.execution_price)
-        )
-        lines.append(line(f"Correction of {unit}, {row.corrects}: {row.label}", quantity, price))
-    return lines
+    return corrections.select_related("corrects").order_by("id")
+
+
+def correction_line(row: LedgerEntry) -> Line:
+    """Rounded with the corrections before it, so that many small ones add up to one large one."""
+    assert row.corrects
+    unit, column, price = (
+        ("credits", "overage_change", row.corrects.credit_price)
+        if row.overage_change
+        else ("Executions", "extra_executions", row.corrects.execution_price)
+    )
+    earlier = LedgerEntry.objects.filter(corrects=row.corrects, id__lt=row.id)
+    before, quantity = earlier.aggregate(sum=Sum(column, default=0))["sum"], getattr(row, column)
+    amount = line("", before + quantity, price).amount - line("", before, price).amount
+    return Line(f"Correction of {unit}, {row.corrects}: {row.label}", quantity, price, amount)
 
 
 def lines_of(statement: Statement) -> list[Line]:

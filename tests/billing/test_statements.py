@@ -57,6 +57,14 @@ def test_a_correction_goes_on_the_next_statement_at_the_old_price(project, clock
     assert_books_balance(project)
 
 
+def test_many_small_waivers_refund_just_what_was_billed(closed, project, clock):
+    for _ in range(5):
+        corrections.waive(closed.period, "credits", 1, "Outage")
+        corrections.waive(closed.period, "Executions", 1, "Outage")
+
+    assert clock.next_period(project).statements.latest("id").total == -closed.total
+
+
 def test_no_more_is_waived_than_was_billed_nor_undone_than_was_waived(closed):
     corrections.waive(closed.period, "credits", 4, "Outage")
 

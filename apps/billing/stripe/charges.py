@@ -39,10 +39,9 @@ def charge(statement: Statement) -> None:
 
 
 def _cents_for_executions(period: Period) -> int:
-    corrections = period.ledger.filter(kind="correction").exclude(extra_executions=0)
-    priced = [(period.extra_executions, period.execution_price)]
-    priced += corrections.values_list("extra_executions", "corrects__execution_price")
-    return int(statements.total(statements.line("", *each) for each in priced) * 100)
+    used = statements.line("", period.extra_executions, period.execution_price)
+    corrections = statements.corrections_in(period).exclude(extra_executions=0)
+    return int(statements.total([used, *map(statements.correction_line, corrections)]) * 100)
 
 
 def is_through_stripe(statement: Statement) -> bool:
