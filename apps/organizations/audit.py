@@ -2,6 +2,7 @@ from typing import Any
 
 from allauth.mfa.models import Authenticator
 from allauth.socialaccount.models import SocialAccount
+from django.contrib.auth.models import Group
 from django.db.models.signals import m2m_changed
 from django.dispatch import receiver
 
@@ -46,16 +47,22 @@ audit.register(
 )
 for model, kind in ((Authenticator, "second factor"), (SocialAccount, "single sign-on")):
     audit.register(model, kind, name=lambda row: row.user.email, created="added", deleted="removed")
+audit.register(Group, "group", fields=["name"])
 
 
 @receiver(m2m_changed, sender=User.groups.through)
-def record_groups(instance: Any, action: str, pk_set: set[int] | None, **kwargs: Any) -> None:
+@receiver(m2m_changed, sender=User.user_permissions.through)
+@receiver(m2m_changed, sender=Group.permissions.through)
+def record_rights(
+    sender: Any, instance: Any, action: str, model: Any, pk_set: set[int] | None, **kwargs: Any
+) -> None:
+    """On whoever gains or loses the group or the permission, whichever side it was done from."""
     if action not in ("post_add", "post_remove", "pre_clear"):
         return
-    is_user = isinstance(instance, User)
-    related = instance.groups if is_user else instance.user_set
-    others = related.all() if pk_set is None else related.model.objects.filter(id__in=pk_set)
-    for other in others:
-        user, group = (instance, other) if is_user else (other, instance)
-        side: dict[str, Any] = {"after" if action == "post_add" else "before": {"Group": group}}
-        audit.record(user, "changed", **side)
+    links = sender.objects.filter(**{instance._meta.model_name: instance})
+    ids = links.values(model._meta.model_name) if pk_set is None else pk_set
+    for other in model.objects.filter(id__in=ids):
+        holder, right = (other, instance) if kwargs["reverse"] else (instance, other)
+        values = {type(right).__name__: right}
+        side: dict[str, Any] = {"after" if action == "post_add" else "before": values}
+        audit.record(holder, "changed", **side)

@@ -1,7 +1,7 @@
 """The mechanism."""
 
 import pytest
-from django.contrib.auth.models import Group
+from django.contrib.auth.models import Group, Permission
 from django.db import DatabaseError, connection, transaction
 
 from apps.audit.models import Entry
@@ -106,3 +106,16 @@ def test_rights_are_recorded_and_only_the_operator_reads_them(owner):
     assert [operator.get(url).status_code for url in (log, f"{log}{entry}/change/")] == [200, 200]
     for url in (f"{log}add/", f"{log}{entry}/change/", f"{log}{entry}/delete/"):
         assert operator.post(url, {"post": "yes"}).status_code == 403
+
+
+def test_a_change_of_permissions_is_recorded_on_whoever_holds_them(owner):
+    group, right = Group.objects.create(name="Sales"), Permission.objects.get(codename="add_plan")
+
+    for holder, rights in [("Sales", group.permissions), (owner.email, owner.user_permissions)]:
+        rights.add(right)
+        gained = last()
+        rights.clear()
+
+        assert (gained.name, last().name) == (holder, holder)
+        assert gained.changes == [{"field": "Permission", "before": None, "after": str(right)}]
+        assert last().changes == [{"field": "Permission", "before": str(right), "after": None}]
