@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from apps.billing.models import Day
 from apps.evaluators.catalog import default_judge, default_judge_set
 from apps.jobs.models import Job
 from apps.providers.connections import ModelChoice
@@ -74,6 +75,7 @@ def test_the_preview_is_the_prompt_that_the_judge_gets(web, project, connection,
     assert "<b>" not in raw and "\n[2,3]\n" in shown and "Score 0.8" in tested
     assert [prompt_of(body) for body in provider.sent_to("judge")[:2]] == [shown, shown]
     assert Job.objects.get().hold.spent == 3  # the test was free
+    assert Day.objects.get().provider_calls == 3 + 1  # but the provider bills it
 
 
 def test_the_preview_steps_through_the_sample_and_flags_empty_values(web, project, traces):

@@ -9,6 +9,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
+from apps.billing import spend
 from apps.billing.gate import Refused
 from apps.core.text import maybe_json, to_json
 from apps.evaluators import catalog
@@ -158,6 +159,7 @@ def test_judge(request: ProjectRequest, draft: Draft) -> HttpResponse:
     if step.judging and step.prompt:
         judge = step.judging.judge
         reply = chat_once(Endpoint.of(judge.connection), judge.model, step.prompt.request)
+        spend.record(request.project.id, [reply.cost] if reply.answered else [])
         outcome = read_verdict(step.judging.rubric, reply)
         context = {"judging": step.judging, "reply": reply}
         context["verdict" if isinstance(outcome, Verdict) else "problem"] = outcome
