@@ -13,3 +13,6 @@ class Score(models.Model):
     source = models.CharField(max_length=300)  # in words, since it outlives the job that made it
     simulated = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        indexes = [models.Index(fields=["name", "value", "trace"], name="score_value")]

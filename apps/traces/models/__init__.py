@@ -1,6 +1,7 @@
 from apps.traces.models.retention import Retention
 from apps.traces.models.span import Span
+from apps.traces.models.tally import Tally
 from apps.traces.models.trace import Trace, Unreplayable
 from apps.traces.models.upload import Upload, UploadPart
 
-__all__ = ["Retention", "Span", "Trace", "Unreplayable", "Upload", "UploadPart"]
+__all__ = ["Retention", "Span", "Tally", "Trace", "Unreplayable", "Upload", "UploadPart"]

@@ -6,6 +6,13 @@ from apps.organizations.models import Project
 
 MAX_REPLAYED_CALLS = 100
 
+# Both orders of traces carry these, so that a filter on them reads an index and not the traces'
+# text. With the longest names an entry nears PostgreSQL's limit of 2,704 bytes: add no more text.
+CARRIED = (
+    *("status", "latency_ms", "cost", "input_tokens", "output_tokens"),
+    *("unreplayable", "final_unreplayable", "release"),
+)
+
 
 class Unreplayable(models.TextChoices):
     RUNNING = "running", "still running"
@@ -78,12 +85,12 @@ class Trace(models.Model):
         ]
         indexes = [
             models.Index(
-                fields=["project", "agent", "model", "sample_key"],
+                fields=["project", "agent", "model", "sample_key", "id", "started_at", *CARRIED],
                 condition=models.Q(replay_of=None),
                 name="trace_sample",
             ),
             models.Index(
-                fields=["project", "-started_at", "-id"],
+                fields=["project", "-started_at", "id", "agent", "model", *CARRIED],
                 condition=models.Q(replay_of=None),
                 name="trace_newest",
             ),
@@ -91,6 +98,9 @@ class Trace(models.Model):
                 fields=["project", "conversation_id"],
                 condition=models.Q(conversation_id__gt=""),
                 name="trace_conversation",
+            ),
+            models.Index(
+                fields=["project", "user_id"], condition=models.Q(user_id__gt=""), name="trace_user"
             ),
             models.Index(
                 fields=["replay_of"],

@@ -1,0 +1,11 @@
+from django.apps import AppConfig
+from django.db.models.signals import post_migrate
+
+
+class TracesConfig(AppConfig):
+    name = "apps.traces"
+
+    def ready(self) -> None:
+        from apps.traces.schema import install
+
+        post_migrate.connect(install, sender=self)

@@ -1,0 +1,36 @@
+from django.db import models
+
+from apps.organizations.models import Project
+
+# What traces are tallied by, besides their project and hour. Traces have columns of these names.
+TALLIED = ("agent", "model", "release", "status", "unreplayable", "final_unreplayable")
+
+# Cost is summed in two parts, since ten absurd prices would overflow a single integer.
+COST_SPLIT = 10**9
+
+
+class Tally(models.Model):
+    """The original traces of one hour that are alike. Only the triggers in `schema` write it.
+
+    Several rows may share a key, and some of them be negative: only their sums mean anything.
+    """
+
+    # Deleting a project's traces takes its tallies with them.
+    project = models.ForeignKey(
+        Project, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False
+    )
+    hour = models.DateTimeField()
+    agent = models.CharField(max_length=200)
+    model = models.CharField(max_length=200)
+    release = models.CharField(max_length=200)
+    status = models.CharField(max_length=10)
+    unreplayable = models.CharField(max_length=20)
+    final_unreplayable = models.CharField(max_length=20)
+
+    traces = models.IntegerField()
+    priced = models.IntegerField()
+    cost_high = models.BigIntegerField()
+    cost_low = models.BigIntegerField()
+
+    class Meta:
+        indexes = [models.Index(fields=["project", "hour", "agent"], name="tally_hour")]
