@@ -6,9 +6,11 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 
 from optimizer_site import queues
+from optimizer_site.logs import logging_config
 from optimizer_site.people import *  # noqa: F403
-from optimizer_site.people import OIDC_APPS, PUBLIC_HOSTS
+from optimizer_site.people import EMAIL_BACKEND, OIDC_APPS, OIDC_ISSUER, PUBLIC_HOSTS, PUBLIC_URL
 from optimizer_site.secrets import check_keys, stored_secret
+from optimizer_site.security import content_security_policy
 
 env = environ.Env()
 
@@ -42,10 +44,20 @@ ALLOWED_HOSTS += PUBLIC_HOSTS
 CSRF_TRUSTED_ORIGINS = [f"https://{host}" for host in ALLOWED_HOSTS]
 ALLOWED_PRIVATE_HOSTS = env.list("OPTIMIZER_ALLOWED_PRIVATE_HOSTS", default=[])
 PROVIDER_TIMEOUT_SECONDS = env.float("OPTIMIZER_PROVIDER_TIMEOUT", 180)
+WORKER_CALLS = max(1, env.int("OPTIMIZER_WORKER_CALLS", 512))
 
 STRIPE_SECRET_KEY = env.str("OPTIMIZER_STRIPE_SECRET_KEY", "")
 STRIPE_WEBHOOK_SECRET = env.str("OPTIMIZER_STRIPE_WEBHOOK_SECRET", "")
 STRIPE_API_URL = env.str("OPTIMIZER_STRIPE_API_URL", "https://api.stripe.com")
+
+METRICS_TOKEN = env.str("OPTIMIZER_METRICS_TOKEN", "")
+CONTENT_SECURITY_POLICY = content_security_policy(OIDC_ISSUER, STRIPE_SECRET_KEY and STRIPE_API_URL)
+if PRODUCTION and PUBLIC_URL.startswith("https:"):  # a proxy in front ends TLS
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+if PRODUCTION:  # on the console, links that reset passwords would end up among the logs
+    EMAIL_BACKEND = EMAIL_BACKEND.replace(".console.", ".dummy.")
 
 INSTALLED_APPS = [
     "apps.core",
@@ -85,8 +97,12 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "csp.middleware.CSPMiddleware",
+    "apps.ops.middleware.probes",
     "django.middleware.security.SecurityMiddleware",
-    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "optimizer_site.static_files.Middleware",
+    "apps.ops.middleware.observe",
+    "apps.core.outages.Middleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -125,7 +141,11 @@ FORM_RENDERER = "apps.core.forms.Renderer"
 
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [BASE_DIR / "static"]
-WHITENOISE_USE_FINDERS = True  # no collectstatic step
+WHITENOISE_USE_FINDERS = True
+STORAGES = {
+    "default": {"BACKEND": "django.core.files.storage.FileSystemStorage"},
+    "staticfiles": {"BACKEND": "optimizer_site.static_files.Storage"},
+}
 
 if env.str("DATABASE_URL", ""):
     DATABASES = {"default": env.db("DATABASE_URL")}
@@ -142,6 +162,16 @@ if "sqlite" in DATABASES["default"]["ENGINE"]:
         # A page of the default 4 KB holds just one typical span.
         "init_command": "PRAGMA page_size=16384; PRAGMA journal_mode=WAL",
     }
+else:
+    DATABASES["default"].setdefault("OPTIONS", {}).setdefault("connect_timeout", 10)
+# A process that is silent for so long in a transaction loses its locks: see apps/core/stalls.py.
+STALL_SECONDS = env.int("OPTIMIZER_STALL_SECONDS", 30)
+DATABASE_APPLICATION = "optimizer"
+if PRODUCTION and "postgresql" in DATABASES["default"]["ENGINE"]:
+    DATABASES["default"]["OPTIONS"] = {
+        "application_name": DATABASE_APPLICATION,
+        "options": f"-c idle_in_transaction_session_timeout={STALL_SECONDS}s",
+    } | DATABASES["default"].get("OPTIONS", {})
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 AUTH_USER_MODEL = "organizations.User"
@@ -184,9 +214,10 @@ CELERY_TASK_DEFAULT_QUEUE = "background"
 # SQLite has no limit on connections.
 QUEUE_THREADS = queues.THREADS | ({} if env.str("DATABASE_URL", "") else {"jobs": 16, "evals": 16})
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
-CELERY_WORKER_HIJACK_ROOT_LOGGER = False
-CELERY_BEAT_SCHEDULE_FILENAME = str(DATA_DIR / "beat-schedule")
+# Kept in memory: every entry is a short interval, and a killed beat can spoil its file.
+CELERY_BEAT_SCHEDULER = "celery.beat.Scheduler"
 CELERY_IMPORTS = ["apps.billing.stripe.tasks", "apps.traces.files.tasks", "apps.traces.retention"]
+CELERY_IMPORTS += ["apps.core.stalls"]
 BEAT_SECONDS = {
     "apps.billing.tasks.roll_over": 60,
     "apps.billing.tasks.warn_owners": 60,
@@ -195,7 +226,9 @@ BEAT_SECONDS = {
     "apps.billing.stripe.tasks.sweep": 5,
     "apps.integrations.tasks.sweep": 5,
     "apps.jobs.tasks.sweep": 2,
+    "apps.investigator.tasks.sweep": 1,
     "apps.evals.tasks.sweep": 1,
+    "apps.failures.tasks.sweep": 1,
     "apps.traces.tasks.finish_traces": 0.5,
 }
 CELERY_BEAT_SCHEDULE = {
@@ -203,11 +236,7 @@ CELERY_BEAT_SCHEDULE = {
     for task, seconds in BEAT_SECONDS.items()
 }
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["console"], "level": env.str("OPTIMIZER_LOG_LEVEL", "WARNING")},
-    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
-}
+LOGGING = logging_config(
+    form=env.str("OPTIMIZER_LOG_FORMAT", "json" if PRODUCTION else "text"),
+    level=env.str("OPTIMIZER_LOG_LEVEL", "INFO" if PRODUCTION else "WARNING").upper(),
+)

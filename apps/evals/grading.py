@@ -13,6 +13,7 @@ from apps.evals.definition import Output, Step
 from apps.evals.models import Correction, Eval, Walk
 from apps.evals.offers import locked
 from apps.evals.running.record import load_trips, score_of, store
+from apps.evals.signals import walks_ended
 from apps.evals.trip import State, Trip
 from apps.evaluators.judge import MAX_REASONING
 from apps.organizations.models import Project, User
@@ -99,6 +100,8 @@ def walk_correct(
         score["comment"] = storable(f"Corrected by a person. {note}".strip())
         Score.objects.update_or_create(key=score["key"], defaults=score)
     walk.refresh_from_db()
+    if not step:
+        walks_ended.send(None, eval=eval, walks=[walk])
     return walk.corrections.create(
         step=step, before=before, value=value, note=storable(note), user=user
     )

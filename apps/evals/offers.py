@@ -52,6 +52,12 @@ class Sorted:
     resting: dict[int, Offer] = field(default_factory=dict)  # a newer turn, by unstarted walk
 
 
+def agents_own(traces: QuerySet[Trace]) -> QuerySet[Trace]:
+    """Our own calls, sent back by a gateway, are not the agent's traffic."""
+    unmarked = traces.filter(Q(input=None) | ~Q(Contains("input", prompt_mark())))
+    return unmarked.exclude(external_id__startswith=own_id())
+
+
 def sort(
     project: Project, version: Version, trace_ids: Iterable[int], late: Container[int] = ()
 ) -> Sorted:
@@ -61,9 +67,7 @@ def sort(
     """
     definition, found = version.definition, Sorted()
     traces = by_id(project.id).filter(id__in=trace_ids)
-    # Our own calls, sent back by a gateway, are not the agent's traffic.
-    offered = traces.filter(Q(input=None) | ~Q(Contains("input", prompt_mark())))
-    offered = offered.exclude(external_id__startswith=own_id())
+    offered = agents_own(traces)
     offers = list(map(Offer._make, offered.order_by("-id").values_list(*Offer._fields)))
     if definition.scope == "trace":
         offers = [offer._replace(conversation_id="") for offer in offers]

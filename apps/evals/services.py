@@ -101,6 +101,7 @@ def eval_pause(eval: Eval, *, paused: bool) -> None:
 @transaction.atomic
 def eval_delete(eval: Eval) -> None:
     """Its scores stay on their traces, and its charges in the ledger."""
+    eval.project.lock()  # its failures go with it
     offers.locked(eval.id)
     for rows in (
         Correction.objects.filter(walk__eval=eval),

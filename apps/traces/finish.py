@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from apps.core import bulk
 from apps.traces.models import Span, Trace
+from apps.traces.signals import traces_finished
 from apps.traces.store import load_spans
 from apps.traces.summary import summarize
 
@@ -23,11 +24,12 @@ def finish_due_traces() -> int:
     lease = timezone.now() + LEASE
     claimed = _claim(lease)
     # Outside any transaction, so that spans keep arriving meanwhile.
-    rows = {
-        trace_id: summarize(spans) | {"id": trace_id, "last_span_id": marks[trace_id]}
-        for marks in _loads(claimed)
-        for trace_id, spans in load_spans(marks, up_to=marks).items()
-    }
+    rows, erring = {}, set()
+    for marks in _loads(claimed):
+        for trace_id, spans in load_spans(marks, up_to=marks).items():
+            rows[trace_id] = summarize(spans) | {"id": trace_id, "last_span_id": marks[trace_id]}
+            if any(span.error for span in spans):
+                erring.add(trace_id)
     if not rows:
         return 0
     with transaction.atomic():
@@ -37,6 +39,8 @@ def finish_due_traces() -> int:
         )
         if done := [rows[id] | {"due_at": None} for id in held.values_list("id", flat=True)]:
             bulk.update(Trace, done, [name for name in done[0] if name != "id"])
+            ids = [row["id"] for row in done]
+            traces_finished.send(None, trace_ids=ids, with_errors=list(erring.intersection(ids)))
     return len(claimed)
 
 

@@ -17,6 +17,7 @@ from apps.providers.prices import Tokens, list_cost
 from apps.traces.models import Span, Trace, Unreplayable
 from apps.traces.records import SpanRecord
 from apps.traces.sampling import sample_key
+from apps.traces.signals import traces_finished
 from apps.traces.summary import summarize
 
 COLUMNS = [field.name for field in fields(SpanRecord)]
@@ -41,7 +42,9 @@ def store_traces(project: Project, traces: Traces) -> int:
     project.lock()
     known = set(_stored(project, traces).values_list("external_id", flat=True))
     new = {name: _prepared(spans) for name, spans in traces.items() if name not in known}
-    _insert_traces(project, new, {name: summarize(spans) for name, spans in new.items()})
+    ids = _insert_traces(project, new, {name: summarize(spans) for name, spans in new.items()})
+    erring = [ids[name] for name, spans in new.items() if any(span.error for span in spans)]
+    traces_finished.send(None, trace_ids=list(ids.values()), with_errors=erring)
     return len(new)
 
 
@@ -80,9 +83,11 @@ def _stored(project: Project, names: Iterable[str]) -> QuerySet[Trace]:
     return Trace.with_replays.filter(project=project, external_id__in=names)
 
 
-def _insert_traces(project: Project, traces: Traces, columns: Mapping[str, dict[str, Any]]) -> None:
+def _insert_traces(
+    project: Project, traces: Traces, columns: Mapping[str, dict[str, Any]]
+) -> dict[str, int]:
     if not traces:
-        return
+        return {}
     rows = (
         {"project_id": project.id, "external_id": name, "sample_key": sample_key(name)} | summary
         for name, summary in columns.items()
@@ -92,6 +97,7 @@ def _insert_traces(project: Project, traces: Traces, columns: Mapping[str, dict[
     bulk.insert(Span, _span_rows({ids[name]: spans for name, spans in traces.items()}))
     last = Span.objects.filter(trace=OuterRef("id")).values("trace").annotate(last=Max("id"))
     Trace.with_replays.filter(id__in=ids.values()).update(last_span_id=last.values("last"))
+    return ids
 
 
 def insert_spans(traces: Mapping[int, list[SpanRecord]]) -> None:

@@ -12,6 +12,7 @@ from apps.core import bulk
 from apps.evals.definition import Output, Step
 from apps.evals.models import Eval, Result, Version, Walk, work_key
 from apps.evals.offers import locked
+from apps.evals.signals import walks_ended
 from apps.evals.trip import Trip
 from apps.scores.models import Score
 
@@ -56,6 +57,7 @@ def store(eval: Eval, trips: list[Trip]) -> None:
     bulk.update(Walk, (vars(trip.walk) for trip in trips), CHANGED)
     bulk.insert(Result, (vars(result) for trip in trips for result in trip.fresh))
     bulk.insert(Score, (score for trip in trips for score in _scores(eval, trip)))
+    walks_ended.send(None, eval=eval, walks=[trip.walk for trip in trips if trip.has_ended])
     for is_audit, label in [(False, f"Eval “{eval}”"), (True, f"Eval “{eval}”, audit slice")]:
         charges = [
             executions.Charge(result.key, billable=trip.walk.billable)

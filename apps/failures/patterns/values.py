@@ -1,0 +1,162 @@
+"""One pass over a message, which puts a mark such as <id> in place of each value.
+
+The expressions are possessive or bounded, and can start only where a word does, so time is linear.
+"""
+
+import re
+
+from apps.failures.patterns.stacks import without_stack
+from apps.failures.patterns.words import address, word
+
+MAX_READ = 2000
+MAX_PATTERN = 300
+MAX_DEPTH = 3
+
+# A quote that was cut off runs to the end. An apostrophe within a word closes nothing.
+QUOTED = r"""
+    (?<!\\)"(?:[^"\\]|\\.?)*+(?:"|\Z)
+    | (?<![A-Za-z0-9\\])[bu]?'(?:[^'\\]|\\.?|(?<=[A-Za-z])'(?=[A-Za-z]))*+(?:'|\Z)
+    | `[^`]*+` | “[^“”]*+” | ‘[^‘’]*+’ | «[^«»]*+» | 「[^「」]*+」
+"""
+MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}+"
+DAY = r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)"
+CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d++)?)?(?:[ ]?[AaPp][Mm]\b)?(?:Z|[+-]\d\d:?\d\d)?"
+UNIT = r"(?:ms|s|(?:milli)?sec(?:ond)?s?|min(?:ute)?s?|hours?|days?|bytes?|[kKMGT]i?B|USD|EUR|GBP)"
+PART = re.compile(
+    rf"""
+    (?P<quoted>{QUOTED})
+    | (?P<body>\{{(?=\s*+(?:\\?["']|\w++:[ ])))
+    | (?<![A-Za-z0-9_])(?:
+        (?P<url>[a-z][a-z0-9+]{{1,20}}+://[^\s"'<>)\]]*+)
+        | (?P<email>(?<![.+-])[A-Za-z0-9_.+-]++@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)++)
+        | (?P<path>(?<![/<.])(?:~|\.\.?)?/[\w.~%-][^\s"'<>(),:;\]]*+ | [A-Z]:\\[^\s"']*+)
+        | (?P<ip>\d{{1,3}}(?:\.\d{{1,3}}){{3}}(?::\d++)?+(?![\w.]\w)
+            | (?=[0-9a-f:]{{0,30}}::)(?:[0-9a-f]{{0,4}}:){{2,7}}[0-9a-f]{{1,4}}\b)
+        | (?P<time>
+            (?:\d{{4}}-\d\d-\d\d(?:T{CLOCK})? | \d\d?/\d\d?/\d{{2,4}} | {CLOCK}
+                | (?:\d\d?[ ]{MONTH} | {MONTH}[ ]\d\d?(?:st|nd|rd|th)?)(?:,?[ ]\d{{4}})?
+                | {DAY}day | {DAY}(?=,?[ ](?:\d|{MONTH}))
+            )(?:[ ](?:UTC|GMT|[ECMP][SD]T|CES?T))?\b)
+        | (?P<n>(?:[-+]?[$€£¥₹][ ]?-?|[-+])\d++(?:[.,]\d++)*+(?![A-Za-z_-])(?:[ ]{UNIT}\b)?
+            | \d++(?:(?:[.,]\d++)++(?![A-Za-z_-])(?:[ ]{UNIT}\b)? | (?:[ ]{UNIT}\b|%)))
+        | (?P<set>(?P<name>[A-Za-z_]++)=(?![\s"'{{\[<(=])[^\s,;&)\]]++)
+        # A word in lower case, or with one capital, is never a value, and is passed over quickly.
+        | [A-Z]?+(?![a-f]{{8}})[a-z]++(?![A-Za-z0-9_]|[.-][A-Za-z0-9])
+        | (?P<word>[A-Za-z0-9_]++(?:[.-][A-Za-z0-9_]++)*+)
+    )
+    | (?P<value>(?<=\)=)\([^()]*+\))  # PostgreSQL's Key (name)=(value)
+    """,
+    re.X,
+)
+BODY_PART = re.compile(rf"{QUOTED} | [{{}}\[\]:,] | [\w.-]++", re.X)
+
+# The names under which an error's body, or its text, gives its cause.
+CAUSE = re.compile(
+    r"(?:error|err|exception|status|fault|decline|failure)?_?"
+    r"(?:message|msg|details?|description|reason|type|code|status|title|cause|string|text|errno)"
+    r"|errors?|err|exception",
+    re.I,
+)
+BEFORE_CAUSE = re.compile(
+    r"(?:^|(?:error|exception|message|msg|details?|desc|reason|failed|body|response)"
+    r"(?:\((?:\d+, )?| ?[:=] ?| ))$",
+    re.I,
+)
+BEFORE_NAME = re.compile(r"\b(?:error_?|status_?)?(?:code|status|reason) ?[:=] ?$", re.I)
+HTML_TITLE = re.compile(r"<(?:!doctype )?html.*?(?:<title>([^<]*+).*|$)", re.I | re.S)
+MARK = r"<(?:id|n|value|time|email|path|ip|url)>"
+MARKS = re.compile(rf"({MARK})(?:[ ,:;/#+=-]{{0,3}}{MARK})++")
+
+
+def pattern_of(error: str) -> str:
+    text = HTML_TITLE.sub(r"\1", without_stack(error)[:MAX_READ], count=1)
+    text = MARKS.sub(r"\1", " ".join(_marked(text, 0).split()))
+    return text.removeprefix("Error: ")[:MAX_PATTERN] or "Error"
+
+
+def key_of(pattern: str) -> str:
+    """What two patterns of one group share. A hash may by chance be all digits, so marks agree."""
+    key = re.sub(rf"#?{MARK}", "*", pattern).casefold().rstrip(". ")
+    return re.sub(r"(?<=\* )([a-z]+)s\b", r"\1", key)  # 1 seat, 2 seats
+
+
+def _marked(text: str, depth: int) -> str:
+    pieces, at = [], 0
+    while match := PART.search(text, at):
+        start, end = match.span()
+        match match.lastgroup:
+            case None:
+                piece = match[0]
+            case "word":
+                piece = word(text, start, end)
+            case "quoted":
+                piece = _quoted(match[0], text[max(0, start - 30) : start], depth)
+            case "body":
+                piece, end = _body(text, start, depth)
+            case "url":
+                end = start + len(match[0].rstrip(".,:;"))
+                piece = address(text[start:end])
+            case "set" if CAUSE.fullmatch(match["name"]):
+                piece, end = match["name"], match.end("name")
+            case "set":
+                piece = f"{match['name']}=<value>"
+            case kind:
+                piece = f"<{kind}>"
+        pieces += [text[at:start], piece]
+        at = end
+    return "".join(pieces) + text[at:]
+
+
+def _unquoted(quoted: str) -> str:
+    inner = quoted.lstrip("bu")[1:].removesuffix(quoted.lstrip("bu")[0])
+    return re.sub(r"\\(u[0-9a-f]{4}|.)", lambda m: m[1] if m[1] in "\"'\\/" else " ", inner)
+
+
+def _inner(text: str, depth: int) -> str:
+    return _marked(text, depth + 1) if depth < MAX_DEPTH else "<value>"
+
+
+def _quoted(quoted: str, before: str, depth: int) -> str:
+    """Quotes hold a value, unless they hold the error itself, as in ValueError('no seats')."""
+    if quoted[0] in "\"'bu":
+        inner = _unquoted(quoted)
+        is_sentence = " " in inner or inner.startswith("{")
+        if BEFORE_NAME.search(before) or (is_sentence and BEFORE_CAUSE.search(before)):
+            return _inner(inner, depth)
+        if "://" in inner[:12] and " " not in inner:
+            return address(inner)
+    return "<value>"
+
+
+def _body(text: str, start: int, depth: int) -> tuple[str, int]:
+    """What a JSON object or Python dict says of the cause, and where it ends. It may be cut off."""
+    causes, others = [], []
+    keys, previous, level, end = [""], "", 0, len(text)
+    for match in BODY_PART.finditer(text, start):
+        token = match[0]
+        if token in "{[":
+            keys.append(keys[-1])
+            level += 1
+        elif token in "}]":
+            keys.pop()
+            if not (level := level - 1):
+                end = match.end()
+                break
+        elif token == ":":
+            keys[-1] = previous
+        elif token != ",":
+            previous = _unquoted(token) if token[-1] in "\"'" or token[0] in "\"'" else token
+            if text.startswith(":", match.end()) or previous in ("null", "None", ""):
+                continue
+            if not CAUSE.fullmatch(keys[-1]):
+                others.append((keys[-1], previous))
+            elif previous.isdigit() and len(previous) <= 5:
+                causes.append(previous)
+            else:
+                causes.append(_inner(previous, depth))
+    if not causes and not text[:start].strip():  # the body is all there is to go by
+        causes = [
+            f"{_inner(key, depth)}: {_inner(value, depth) if ' ' in value else '<value>'}"
+            for key, value in others
+        ]
+    return "{" + "; ".join(dict.fromkeys(causes)) + "}" if causes else "<value>", end

@@ -1,0 +1,89 @@
+"""Which words of a message are values, and which numbers name a cause."""
+
+import re
+from http import HTTPStatus
+from urllib.parse import urlsplit
+
+NUMBER = re.compile(r"(?:[\d.,:]++(?:e[+-]?\d++|[a-zA-Zµ]{1,3})?+)++")
+NAME_WITH_DIGITS = re.compile(
+    r"s3|ec2|2fa|k8s|[45]xx|oauth2|ipv[46]|x509|md5|sha-?\d++|utf-?\d++|base64|psycopg2|sqlite3"
+    r"|urllib3|boto3|(?:u?int|float)(?:8|16|32|64)|http/?\d{3}|ora-\d{5}",
+    re.I,
+)
+EXCEPTION = re.compile(r"[\w.]+(?:Error|Exception)")
+HASH = re.compile(r"[a-f]{8,}|[A-F]{8,}")
+DIGIT = re.compile(r"\d")
+
+# What stands before or after a number that is a code and not a quantity.
+BEFORE_CODE = re.compile(
+    r"(?:\b(?:errno|winerror|sqlstate|signal|(?:error|exit|status|return|response)[ _]?code"
+    r"|exit status|(?:exited|failed) with (?:code|status))\W{1,4}|\bcode ?[=:] ?)$",
+    re.I,
+)
+BEFORE_STATUS = re.compile(
+    r"(?:\b(?:https?(?:/[\d.]+)?|status|code|response)|error|exception|failed)\W{1,4}$", re.I
+)
+MAYBE_STATUS = re.compile(r"(?:^|\b(?:returned|got|received|with|responded) (?:an? )?|: |[(\[])$")
+COUNTED_THING = re.compile(r" (?!(?:for|from|on|at|in|while|when|after|status|error|resp))[a-z]")
+PHRASES = "|".join(status.phrase for status in HTTPStatus if status >= 300)
+AFTER_STATUS = re.compile(rf"\W{{1,3}}(?:{PHRASES}|(?:Client|Server) Error|status code)")
+STATUSES = {str(status.value) for status in HTTPStatus if status >= 400}
+
+# What stands before an id that has no digit, such as a booking's six letters.
+BEFORE_ID = re.compile(
+    r"(?:\b(?:reservation|booking|order|ticket|confirmation|reference|invoice|account|sku|coupon"
+    r"|pnr|record|customer|user|flight|airport|id)|_id):? #?$",
+    re.I,
+)
+CONTEXT = 30
+
+
+def word(text: str, start: int, end: int) -> str:
+    """The word at this place, or the mark that stands for it."""
+    found = text[start:end]
+    before = text[max(0, start - CONTEXT) : start]
+    if found.isdigit() and _is_code(found, before, text[end : end + CONTEXT]):
+        return found
+    if NAME_WITH_DIGITS.fullmatch(found) or EXCEPTION.fullmatch(found):
+        return found
+    if DIGIT.search(found):
+        return "<n>" if NUMBER.fullmatch(found) else "<id>"
+    if found.isupper() and "_" not in found and BEFORE_ID.search(before):
+        return found if found in ("ID", "API", "NOT") else "<id>"
+    return "<id>" if HASH.fullmatch(found) or _is_random(found) else found
+
+
+def _is_code(number: str, before: str, after: str) -> bool:
+    if len(number) <= 5 and BEFORE_CODE.search(before):
+        return True
+    if len(number) != 3 or not "100" <= number < "600":
+        return False
+    if BEFORE_STATUS.search(before):
+        return not COUNTED_THING.match(after) or before[-2:] != ": " or number in STATUSES
+    if AFTER_STATUS.match(after):
+        return not BEFORE_ID.search(before)
+    is_alone = not COUNTED_THING.match(after) and not BEFORE_ID.search(before)
+    return number in STATUSES and is_alone and bool(MAYBE_STATUS.search(before))
+
+
+def _is_random(found: str) -> bool:
+    """Letters drawn by chance are capitals far more often than those of a CamelCase name."""
+    tail = re.split("[_.-]", found)[-1]
+    return len(tail) >= 12 and 0.3 < sum(map(str.isupper, tail)) / len(tail) < 0.9
+
+
+def address(url: str) -> str:
+    """A URL's host and the first name in its path, which say what was called."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return "<url>"
+    labels = (parts.hostname or "").split(".")
+    host = ".".join("<id>" if DIGIT.search(label) else label for label in labels)
+    kept = [f"{parts.scheme}://{'<ip>' if labels[-1].isdigit() else host}"]
+    segments = [segment for segment in parts.path.split("/") if segment]
+    while segments and re.fullmatch(r"api|v\d\w{0,6}", segments[0]):
+        kept.append(segments.pop(0))
+    if segments and re.fullmatch(r"[a-z_]+", segments[0]):
+        kept.append(segments.pop(0))
+    return "/".join(kept + ["<path>"] * bool(segments))

@@ -1,0 +1,91 @@
+"""The queue between what finishes traces and walks, and what groups their failures."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Count
+from django.utils import timezone
+
+from apps.core import bulk
+from apps.core.leases import claim
+from apps.evals.models import Eval, Walk
+from apps.failures.models import Failure, Pending
+from apps.failures.spans import record_traces
+from apps.failures.store import remove_failures
+from apps.failures.walks import record_walks
+from apps.organizations.models import Project
+from apps.traces.models import Span, Trace
+
+logger = logging.getLogger(__name__)
+
+CHUNK = 500
+SPANS_PER_LOAD = 5000
+
+
+def note_traces(trace_ids: list[int], with_errors: list[int], **kwargs: Any) -> None:
+    _queue("trace_id", Trace.objects.filter(id__in=with_errors).values_list("project", "id"))
+    # A late span may change the agent, user or release of a trace that an eval has failed.
+    walks = Walk.objects.filter(trace__in=trace_ids, state=Walk.State.FAILED)
+    _queue("walk_id", walks.values_list("eval__project", "id"))
+
+
+def note_walks(eval: Eval, walks: list[Walk], **kwargs: Any) -> None:
+    """A pass matters only where it can overrule a failure."""
+    matter = (
+        walk
+        for walk in walks
+        if walk.state == Walk.State.FAILED
+        or any((walk.rescore_id, walk.conversation_id, walk.original_state))
+    )
+    _queue("walk_id", ((eval.project_id, walk.id) for walk in matter))
+
+
+def _queue(column: str, rows: Iterable[tuple[int, int]]) -> None:
+    now = timezone.now()
+    bulk.insert(Pending, ({"project_id": p, column: id, "due_at": now} for p, id in rows))
+
+
+def forget_traces(trace_ids: list[int], **kwargs: Any) -> None:
+    remove_failures(Failure.objects.filter(trace__in=trace_ids))
+
+
+def forget_eval(instance: Eval, **kwargs: Any) -> None:
+    remove_failures(Failure.objects.filter(group__eval=instance))
+
+
+def group_pending() -> int:
+    """Group one chunk, and return its size. Doing a row twice is harmless: a lease saves effort."""
+    if not Pending.objects.filter(due_at__lte=timezone.now()).exists():
+        return 0  # an idle server takes no write lock
+    with transaction.atomic():
+        ids = claim(Pending.objects.all(), "", CHUNK)
+    by_project = defaultdict(list)
+    for row in Pending.objects.filter(id__in=ids).values_list(
+        "project", "id", "trace_id", "walk_id"
+    ):
+        by_project[row[0]].append(row[1:])
+    for project in Project.objects.filter(id__in=by_project):
+        done, trace_ids, walk_ids = zip(*by_project[project.id], strict=True)
+        try:
+            for load in _loads(set(filter(None, trace_ids))):
+                record_traces(project, load)
+            if any(walk_ids):
+                record_walks(project, list(filter(None, walk_ids)))
+        except Exception:  # one project must not hold up the others
+            logger.exception("Failures of project %s will be grouped again later.", project.id)
+        else:
+            Pending.objects.filter(id__in=done).delete()
+    return len(ids)
+
+
+def _loads(trace_ids: set[int]) -> Iterable[list[int]]:
+    """The traces, in lists whose spans fit in memory together."""
+    loads, total = defaultdict(list), 0
+    sizes = Span.objects.filter(trace__in=trace_ids).values_list("trace").annotate(n=Count("*"))
+    for trace_id, count in sizes:
+        loads[total // SPANS_PER_LOAD].append(trace_id)
+        total += count
+    return loads.values()

@@ -1,0 +1,92 @@
+"""The failures in traces' spans."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Case, Q, TextField, Value, When
+from django.db.models.functions import Concat, Left, Length, Right
+from django.db.models.lookups import GreaterThan, LessThan
+
+from apps.core.text import as_text, storable
+from apps.evals.offers import agents_own
+from apps.failures.kinds import Kind
+from apps.failures.models import Failure, Group
+from apps.failures.origins import BARE, origins
+from apps.failures.patterns import key_of, pattern_of, without_stack
+from apps.failures.store import Found, replace_failures
+from apps.organizations.models import Project
+from apps.providers.prices import base_model
+from apps.traces.models import Span, Trace
+from apps.traces.records import SpanRecord
+
+END = 3000  # of a longer error both ends are read, since a traceback ends with its exception
+MAX_ATTRIBUTES = 50_000
+COLUMNS = ("external_id", "started_at", "parent_id", "name", "kind", "latency_ms")
+ERROR = Case(
+    When(
+        GreaterThan(Length("error"), 2 * END),
+        Concat(Left("error", END), Value("\n  "), Right("error", END), output_field=TextField()),
+    ),
+    default="error",
+)
+ATTRIBUTES = Case(
+    When(~Q(error="") & Q(LessThan(Length("attributes"), MAX_ATTRIBUTES)), "attributes")
+)
+
+
+def record_traces(project: Project, trace_ids: list[int]) -> None:
+    # Outside any transaction, so that spans keep arriving meanwhile.
+    traces = agents_own(Trace.objects.filter(id__in=trace_ids))
+    columns = ("id", "last_span_id", "agent", "started_at", "release", "user_id")
+    read = {trace.id: trace for trace in traces.values_list(*columns, named=True)}
+    found = list(_failures(read))
+    with transaction.atomic():
+        project.lock()
+        # One that was summed up again meanwhile is pending again, and one that was deleted is gone.
+        marks = Trace.objects.filter(id__in=trace_ids).values_list("id", "last_span_id")
+        held = {id for id, mark in marks if id not in read or read[id].last_span_id == mark}
+        stored = Failure.objects.filter(trace__in=held, walk=None)
+        replace_failures(project, stored, [each for each in found if each.trace_id in held])
+
+
+def _failures(traces: dict[int, Any]) -> Iterator[Found]:
+    spans = defaultdict(list)
+    rows = Span.objects.filter(trace__in=traces)
+    for span_id, trace_id, *values, model, attributes in rows.values_list(
+        "id", "trace", *COLUMNS, ERROR, "model", ATTRIBUTES
+    ):
+        if span_id <= traces[trace_id].last_span_id:
+            spans[trace_id].append(SpanRecord(*values, model=model, attributes=attributes))
+    for trace_id in sorted(spans):
+        trace = traces[trace_id]
+        for span in origins(spans[trace_id]):
+            message = _message(span)
+            facts = (trace_id, trace.started_at, trace.release, trace.user_id)
+            yield Found(_kind(trace.agent, span, message), *facts, message, span.external_id)
+
+
+def _message(span: SpanRecord) -> str:
+    """The error, after its exception's type where the client sent that apart from it."""
+    message, attributes = without_stack(span.error) or BARE, span.attributes or {}
+    thrown = attributes.get("error.type")
+    match attributes.get("otel.events"):
+        case [*_, {"attributes": {"exception.type": thrown}}]:
+            pass
+    name = storable(as_text(thrown).rpartition(".")[2], 100)
+    return message if name in message or name == BARE else f"{name}: {message}"
+
+
+def _kind(agent: str, span: SpanRecord, message: str) -> Kind:
+    source = Group.Source.SPAN
+    if span.kind == Span.Kind.TOOL:
+        tool = span.name
+    elif not span.parent_id:
+        source, tool = Group.Source.TRACE, ""
+    elif span.kind == Span.Kind.LLM and span.model:
+        tool = base_model(span.model)
+    else:  # a name such as "step 3" or "GET /orders/17"
+        tool = span.name and pattern_of(span.name)[:200]
+    pattern = pattern_of(message)
+    return Kind(source, agent, tool, pattern, key_of(pattern))
