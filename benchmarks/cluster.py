@@ -115,12 +115,9 @@ class PostgreSQL(Process):
         data, self.port = folder / "postgresql", free_port()
         self.url = f"postgresql://optimizer@127.0.0.1:{self.port}/postgres"
         settings = "--username optimizer --auth trust --encoding UTF8 --locale C.UTF-8 --no-sync"
-        subprocess.run(
-            [programs / "initdb", data, *settings.split()],
-            check=True,
-            stdout=subprocess.DEVNULL,
-            **options,
-        )
+        if not data.exists():  # a folder that was kept is used again
+            initialize = [programs / "initdb", data, *settings.split()]
+            subprocess.run(initialize, check=True, stdout=subprocess.DEVNULL, **options)
         command = [programs / "postgres", "-D", data, "-N", max_connections]
         command += ["-h", "127.0.0.1", "-p", self.port, "-k", ""]
         super().__init__(
