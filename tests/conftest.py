@@ -64,5 +64,4 @@ def api(project):
 @pytest.fixture(autouse=True)
 def no_idling(monkeypatch):
     """A task leaves at once when its rows wait for a retry; tests move the waits instead."""
-    monkeypatch.setattr("apps.jobs.running.turn.IDLE_SECONDS", 0)
-    monkeypatch.setattr("apps.evals.running.turn.IDLE_SECONDS", 0)
+    monkeypatch.setattr("apps.providers.turns.IDLE_SECONDS", 0)

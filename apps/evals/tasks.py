@@ -1,10 +1,10 @@
-from celery import shared_task
+from celery import Task, shared_task
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from apps.evals import offers
 from apps.evals.models import Eval, Rescore, Walk
-from apps.evals.running.turn import take_turn
+from apps.evals.running.turn import EvalTurn
 from apps.evals.unit import by_id
 
 # A quiet project's cursor is moved past other projects' traces, so that the sweep reads few.
@@ -13,12 +13,16 @@ MAX_LAG = 1000
 
 @shared_task
 def run_eval(eval_id: int) -> None:
-    take_turn(Eval.objects.filter(id=eval_id), lambda: run_eval.delay(eval_id))
+    EvalTurn(Eval, eval_id, lambda: _queue(run_eval, eval_id)).take()
 
 
 @shared_task
 def run_rescore(rescore_id: int) -> None:
-    take_turn(Rescore.objects.filter(id=rescore_id), lambda: run_rescore.delay(rescore_id))
+    EvalTurn(Rescore, rescore_id, lambda: _queue(run_rescore, rescore_id)).take()
+
+
+def _queue(task: Task, row_id: int) -> None:
+    task.apply_async((row_id,), expires=30)
 
 
 def due_evals() -> list[int]:
@@ -37,6 +41,6 @@ def due_evals() -> list[int]:
 @shared_task
 def sweep() -> None:
     for eval_id in due_evals():
-        run_eval.apply_async((eval_id,), expires=30)
+        _queue(run_eval, eval_id)
     for rescore in Rescore.objects.filter(due_at__lte=timezone.now()).only("id"):
-        run_rescore.apply_async((rescore.id,), expires=30)
+        _queue(run_rescore, rescore.id)

@@ -15,7 +15,7 @@ from apps.billing import ledger
 from apps.billing.accounts import account_of
 from apps.billing.gate import Decision, Refused
 from apps.core import bulk
-from apps.jobs import services
+from apps.jobs import planning, services
 from apps.jobs.models import Contender, Job, Snapshot, Work
 from apps.jobs.quotes import Quote, credits_needed, quote
 from apps.jobs.results import model_results
@@ -91,7 +91,7 @@ def _skipped(job: Job, model: Contender) -> QuerySet[Work]:
 
 
 def resume_quote(job: Job, model: Contender) -> Decision:
-    needed = job.work.filter(state__in=Work.OPEN).count() + _skipped(job, model).count()
+    needed = planning.open_rows(job) + _skipped(job, model).count()
     return ledger.check(account_of(job.project), needed, replacing=job.hold)
 
 

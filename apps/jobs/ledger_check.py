@@ -6,6 +6,7 @@ from django.db.models import Exists, OuterRef
 
 from apps.billing.models import Account, Hold, LedgerEntry
 from apps.core.batches import batched
+from apps.jobs import planning
 from apps.jobs.models import Job, Work
 from apps.scores.models import Score
 
@@ -28,7 +29,7 @@ def check_jobs(account: Account) -> Iterator[str]:
 
 
 def _check_work(job: Job) -> Iterator[str]:
-    still_open = unpaid = unearned = 0
+    still_open, unpaid, unearned = sum(planning.unplanned(job)), 0, 0
     rows = Work.objects.filter(job=job).only("job", "evaluator", "state")
     for batch in batched(rows.iterator(), 500):
         charges = LedgerEntry.objects.filter(work_key__in=[work.key for work in batch])

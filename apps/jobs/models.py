@@ -67,6 +67,8 @@ class Job(Leased):
     admitted_at = models.DateTimeField(default=timezone.now)
     admitted_work = models.PositiveBigIntegerField(default=0)
     finished_at = models.DateTimeField(null=True)
+    # The current snapshot's cases from this id on may still lack their rows of work.
+    unplanned_from = models.BigIntegerField(null=True)
 
     objects = Jobs()
 

@@ -1,7 +1,4 @@
-"""The rows of a job's work: adding, requeueing and ending them. Callers hold the job's lock."""
-
-from collections.abc import Iterator
-from typing import Any
+"""The rows of a job's work: requeueing and ending them. Callers hold the job's lock."""
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -21,41 +18,6 @@ State = Work.State
 CHANCE_FAULTS = MODEL_FAULTS - {Reason.CONTEXT_TOO_LONG}
 
 
-def add_work(job: Job, revision: Revision) -> None:
-    """Make the open work be just what this revision lacks."""
-    dropped = job.work.filter(state__in=Work.OPEN).exclude(id__in=revision.work().values("id"))
-    plan.cancel_batches(job.batches.filter(token__in=dropped.values("owner")))
-    dropped.delete()
-    planned = _rows(job, revision)
-    if job.stop_when_decided:
-        revision.work().filter(state=State.SKIPPED).update(state=State.RESERVED)
-        planned = (row | {"state": State.RESERVED, "due_at": None} for row in planned)
-    for rows in batched(planned, 5000):
-        bulk.insert(Work, rows, skip_existing=True)
-
-
-def _rows(job: Job, revision: Revision) -> Iterator[dict[str, Any]]:
-    """In the order in which they will be claimed."""
-    evaluator = revision.evaluator
-    baseline, *others = job.contenders.all()
-    cases = list(revision.snapshot.cases.order_by("id").values_list("id", flat=True))
-    queued = {"job_id": job.id, "state": State.QUEUED, "due_at": timezone.now()}
-    judged = {"evaluator_id": evaluator.id, "connection_id": evaluator.judge_connection_id}
-    waiting = {"job_id": job.id, "state": State.WAITING, **judged}
-    # The baseline's judgements wait for nothing, so up to a round of them is kept for the end,
-    # to fill the slots that the last replays would leave idle.
-    last = set(cases[:0:-2][: evaluator.judge_connection.limit])
-    for case_id in cases:
-        if case_id not in last:
-            yield queued | judged | {"case_id": case_id, "contender_id": baseline.id}
-        for contender in others:
-            place = {"case_id": case_id, "contender_id": contender.id}
-            yield queued | place | {"connection_id": contender.connection_id}
-            yield waiting | place
-    for case_id in sorted(last):
-        yield queued | judged | {"case_id": case_id, "contender_id": baseline.id}
-
-
 def requeue_errored(job: Job, revision: Revision) -> None:
     errored = revision.work().filter(state=State.ERRORED)
     fresh = {"attempts": 0, "throttled": 0, "error": "", "error_detail": "", "replay_failed": False}
@@ -64,7 +26,8 @@ def requeue_errored(job: Job, revision: Revision) -> None:
     follows_replay = errored.filter(evaluator__isnull=False, contender__position__gt=0)
     follows_replay.update(state=State.WAITING, **fresh)
     errored.update(state=State.QUEUED, due_at=timezone.now(), **fresh)
-    follow_replays(job, job.work.all())
+    waiting = job.work.filter(state=State.WAITING)
+    follow_replays(job, job.work.filter(case__in=waiting.values("case")))
 
 
 def follow_replays(job: Job, work: QuerySet[Work]) -> int:
@@ -96,10 +59,11 @@ def advance(job: Job) -> None:
     """After any change to its rows: plan batches, call for a task, or end the job."""
     if job.state != Job.State.RUNNING:
         return
-    plan.plan_batches(job)
-    if job.stop_when_decided:
-        _next_round(job)
-    if job.work.filter(due_at__isnull=False).exists():
+    if is_planned := job.unplanned_from is None:
+        plan.plan_batches(job)
+        if job.stop_when_decided:
+            _next_round(job)
+    if not is_planned or job.work.filter(due_at__isnull=False).exists():
         if job.due_at is None:
             Job.objects.filter(id=job.id).update(due_at=timezone.now())
         return

@@ -15,7 +15,7 @@ from apps.billing.accounts import account_of
 from apps.billing.gate import Decision, Refused
 from apps.core import bulk
 from apps.core.batches import batched
-from apps.jobs import queue, tasks
+from apps.jobs import planning, queue, tasks
 from apps.jobs.batching import plan
 from apps.jobs.frozen import CASE_COLUMNS
 from apps.jobs.models import Batch, Case, Evaluator, Job, Revision, Snapshot, Work
@@ -110,6 +110,7 @@ def job_edit(
 
 def retry_quote(job: Job) -> Decision:
     needed = job.current().work().filter(state__in=[*Work.OPEN, Work.State.ERRORED]).count()
+    needed += sum(planning.unplanned(job))
     return ledger.check(account_of(job.project), needed, replacing=job.hold)
 
 
@@ -148,9 +149,11 @@ def purge_traces(trace_ids: list[int], **kwargs: Any) -> None:
     jobs = list(affected.select_for_update(no_key=True).order_by("id"))
     open_work = Work.objects.filter(case__in=cases, state__in=Work.OPEN)
     released = dict(open_work.values_list("job").annotate(Count("id")))
+    unplanned = {job.id: sum(planning.unplanned(job)) for job in jobs}
     cases.only("id").delete()
     for job in jobs:
-        ledger.settle(job.hold, released=released.get(job.id, 0))
+        never_made = unplanned[job.id] - sum(planning.unplanned(job))
+        ledger.settle(job.hold, released=released.get(job.id, 0) + never_made)
         plan.cancel_emptied_batches(job)
         if job.state == Job.State.RUNNING:
             queue.advance(job)
@@ -184,7 +187,7 @@ def add_revision(job: Job, evaluator: Evaluator, snapshot: Snapshot, overage: in
     revision = job.revisions.create(
         number=job.revisions.count() + 1, evaluator=evaluator, snapshot=snapshot
     )
-    queue.add_work(job, revision)
+    planning.start(job, revision)
     queue.requeue_errored(job, revision)
     admit(job, revision, overage)
 
@@ -214,8 +217,8 @@ def take_snapshot(job: Job, selection: Selection, chosen: QuerySet[Trace], n: in
 
 def admit(job: Job, revision: Revision, overage: int | None) -> None:
     """Hold one credit for each open row, in place of the old hold, and set the job running."""
-    plan.choose_way(job, revision.evaluator.judge)
-    job.admitted_work = job.work.filter(state__in=Work.OPEN).count()
+    plan.choose_way(job, revision.evaluator.judge, planning.unplanned(job).judgements)
+    job.admitted_work = planning.open_rows(job)
     decision = ledger.admit(job.hold, job.admitted_work)
     if overage is not None:  # another job may have taken credits since the quote
         _check_overage(decision, overage)

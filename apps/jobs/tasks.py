@@ -7,13 +7,13 @@ from django.utils import timezone
 from apps.jobs.batching.steps import advance_batch
 from apps.jobs.models import Batch, Contender, Job
 from apps.jobs.repricing import price_unpriced_answers
-from apps.jobs.running.turn import take_turn
+from apps.jobs.running.turn import JobTurn
 from apps.providers.models import Price
 
 
 @shared_task
 def run_job(job_id: int) -> None:
-    take_turn(job_id, hand_over=lambda: run_job.delay(job_id))
+    JobTurn(job_id, lambda: run_job.apply_async((job_id,), expires=30)).take()
 
 
 @shared_task

@@ -1,10 +1,10 @@
-"""A task's share of a connection, so that the connection's limit holds across all workers."""
+"""A task's share of a connection, so that its limit and its pace hold across all workers."""
 
 import math
 import time
 from collections import deque
 from datetime import timedelta
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from django.conf import settings
 from django.db import transaction
@@ -15,41 +15,36 @@ from apps.providers.endpoint import Endpoint
 from apps.providers.models import Connection, Share
 from apps.providers.outcomes import LONGEST_WAIT_SECONDS, Reason, Reply
 from apps.providers.pace import Pace
+from apps.providers.sharing import Worker, fair_part
 
 T = TypeVar("T")
 
 PACE_LIFE = timedelta(minutes=1)
 
 
-def fair_slots(limit: int, wanted: int, others: list[tuple[int, int]]) -> int:
-    """How many calls a task may have in flight, given the (slots, wanted) of the other tasks.
-
-    Each may have an equal part, and whatever the others do not want of theirs.
-    """
-    left, sharing = limit, len(others) + 1
-    for wish in sorted(wish for _, wish in others):
-        if wish <= left // sharing:
-            left, sharing = left - wish, sharing - 1
-    free = limit - sum(slots for slots, _ in others)
-    return max(0, min(wanted, max(1, left // sharing), free))
-
-
 class Lane(Generic[T]):
     """The calls that one task has waiting and in flight on one connection."""
 
-    def __init__(self, connection: Connection, owner: str) -> None:
-        self.connection, self.owner = connection, owner
+    def __init__(self, connection: Connection, owner: str, work: str, worker: Worker) -> None:
+        self.connection, self.owner, self.work, self.worker = connection, owner, work, worker
         self.endpoint = Endpoint.of(connection)
         self.waiting: deque[T] = deque()
-        self.in_flight = self.slots = 0
+        self.in_flight = self.slots = self.unshared = 0
         self.paused_until = self.synced_at = -math.inf
-        is_fresh = connection.paced_at and timezone.now() - connection.paced_at < PACE_LIFE
-        self.pace = Pace(**connection.pace) if is_fresh else Pace()
+        self.pace = Pace(**self._common_pace() or {})
+
+    @property
+    def connection_limit(self) -> int:
+        """A number that the user set is used from the start."""
+        return self.connection.max_concurrency or min(self.connection.limit, int(self.pace.window))
 
     @property
     def limit(self) -> int:
-        """A number that the user set is used from the start."""
-        return self.connection.max_concurrency or min(self.connection.limit, int(self.pace.window))
+        return min(self.connection_limit, self.worker.limit)
+
+    @property
+    def wanted(self) -> int:
+        return min(self.limit, self.in_flight + len(self.waiting))
 
     @property
     def room(self) -> int:
@@ -60,10 +55,19 @@ class Lane(Generic[T]):
     def is_paused(self) -> bool:
         return time.monotonic() < self.paused_until
 
+    @property
+    def needs_another_worker(self) -> bool:
+        """The connection would take more calls than this worker may have."""
+        return bool(self.waiting) and self.in_flight < self.unshared and self.worker.free <= 0
+
     def take(self) -> list[T]:
-        """The waiting calls that may start now."""
-        free = 0 if self.is_paused else max(0, min(len(self.waiting), self.slots - self.in_flight))
-        count = self.pace.allow(time.monotonic(), free, self.in_flight)
+        """The waiting calls that may start now. They count as in flight."""
+        with self.worker.lock:
+            free = 0 if self.is_paused else min(len(self.waiting), self.slots - self.in_flight)
+            if free > 0:
+                free = min(free, self.worker.part(self) - self.in_flight, self.worker.free)
+            count = self.pace.allow(time.monotonic(), max(0, free), self.in_flight)
+            self.in_flight += count
         return [self.waiting.popleft() for _ in range(count)]
 
     def heed(self, reply: Reply) -> None:
@@ -85,8 +89,8 @@ class Lane(Generic[T]):
             self.paused_until, self.synced_at = max(self.paused_until, now + wait), -math.inf
 
     def sync(self, *, hurry: bool = False) -> None:
-        """Renew the share, pass a pause on to other tasks, and pick up changes."""
-        wanted = min(self.limit, self.in_flight + len(self.waiting))
+        """Renew the share, pool what was learnt with other tasks, and pick up changes."""
+        wanted = min(self.wanted, self.worker.part(self))
         pause = 0.05 if hurry or wanted > self.slots else 1
         if time.monotonic() - self.synced_at < pause:
             return
@@ -95,25 +99,37 @@ class Lane(Generic[T]):
             connections = Connection.objects.select_for_update(no_key=True).defer("known_models")
             self.connection = connections.get(id=self.connection.id)
             shares = self.connection.shares
-            others = shares.filter(expires_at__gt=timezone.now()).exclude(owner=self.owner)
-            self.slots = fair_slots(
-                self.connection.limit, wanted, list(others.values_list("slots", "wanted"))
-            )
-            held = max(self.slots, self.in_flight)
-            values = {"slots": held, "wanted": wanted, "expires_at": lease_end()}
+            others = list(shares.filter(expires_at__gt=timezone.now()).exclude(owner=self.owner))
+            self._pool_pace([each.work for each in others if each.has_waiting])
+            self.unshared = self.connection_limit - sum(each.slots for each in others)
+            part = fair_part(self.connection_limit, self.work, others)
+            slots = max(0, min(wanted, part, self.unshared))
+            values = {
+                "slots": max(slots, self.in_flight),
+                "wanted": wanted,
+                "has_waiting": bool(self.waiting),
+                "expires_at": lease_end(),
+            }
             if not shares.filter(owner=self.owner).update(**values):
                 shares.filter(expires_at__lte=timezone.now()).delete()
-                shares.create(owner=self.owner, **values)
-            self._share_pace()
-        self.endpoint = Endpoint.of(self.connection)
+                shares.create(owner=self.owner, work=self.work, **values)
+        self.slots, self.endpoint = slots, Endpoint.of(self.connection)
 
-    def _share_pace(self) -> None:
+    def _common_pace(self) -> dict[str, Any] | None:
+        paced_at = self.connection.paced_at
+        return self.connection.pace if paced_at and timezone.now() - paced_at < PACE_LIFE else None
+
+    def _pool_pace(self, others: list[str]) -> None:
+        """`others` has the work of each other task that would call faster if it could."""
         now, clock = timezone.now(), time.monotonic()
         theirs = ((self.connection.paused_until or now) - now).total_seconds()
         seconds = max(0, theirs, self.paused_until - clock)
         self.paused_until = clock + seconds
+        portion = 1 / len({self.work, *others}) / (1 + others.count(self.work))
         Connection.objects.filter(id=self.connection.id).update(
-            pace=self.pace.learnt, paced_at=now, paused_until=now + timedelta(seconds=seconds)
+            pace=self.pace.pool(self._common_pace(), portion, clock),
+            paced_at=now,
+            paused_until=now + timedelta(seconds=seconds),
         )
 
     def close(self) -> None:

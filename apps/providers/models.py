@@ -38,7 +38,7 @@ class Connection(models.Model):
         help_text="Leave it empty to find the provider's pace automatically. A number is the most "
         "calls in flight, over all jobs and workers.",
     )
-    pace = JSONTextField(null=True)  # what the last task learnt, for the next to start from
+    pace = JSONTextField(null=True)  # what all tasks together have learnt
     paced_at = models.DateTimeField(null=True)
     paused_until = models.DateTimeField(null=True)
     allow_private = models.BooleanField(
@@ -113,6 +113,8 @@ class Share(models.Model):
 
     connection = models.ForeignKey(Connection, models.CASCADE, related_name="shares")
     owner = models.CharField(max_length=32)
+    work = models.CharField(max_length=40, default="")  # tasks at the same work divide one part
     slots = models.PositiveIntegerField()
     wanted = models.PositiveIntegerField()
+    has_waiting = models.BooleanField(default=False)  # so it takes a part of the learnt rate
     expires_at = models.DateTimeField()

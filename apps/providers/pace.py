@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from operator import itemgetter
 from typing import Any
 
 FIRST_WINDOW = 8
@@ -24,10 +25,27 @@ class Pace:
         self.limited_at = self.checked_at = self.guess_at = -math.inf
         self.credit = 0.0
         self.answers: deque[float] = deque(maxlen=10_000)
+        # As of the last `pool`: the pace of all tasks together, and this task's own rate.
+        self.common: dict[str, Any] = {"window": window, "rate": rate}
+        self.given_rate = rate
 
-    @property
-    def learnt(self) -> dict[str, Any]:
-        return {"window": self.window, "rate": self.rate}
+    def pool(self, common: dict[str, Any] | None, portion: float, now: float) -> dict[str, Any]:
+        """Add what this task has learnt since last time to the pace of all, and return that.
+
+        From here on it keeps to its portion of their rate.
+        """
+        window, rate = itemgetter("window", "rate")(common or self.common)
+        window = max(1, window + self.window - self.common["window"])
+        if self.rate is None:
+            self.limited_at = now  # calls that started before another's refusal add nothing to it
+        elif rate is None:
+            rate = self.rate / portion
+        elif self.given_rate is not None:
+            rate = max(SLOWEST_RATE, rate + self.rate - self.given_rate)
+        self.common = {"window": window, "rate": rate}
+        self.window, self.rate = window, rate and rate * portion
+        self.given_rate = self.rate
+        return self.common
 
     def allow(self, now: float, wanted: int, in_flight: int) -> int:
         """How many of these calls may start now."""

@@ -130,19 +130,31 @@ def test_a_bad_key_or_quota_stops_the_calls_and_retry_finishes(
     assert (job.state, figures(project)) == ("completed", (0, 0))
 
 
-def test_replays_are_kept_when_only_the_judges_connection_fails(project, connection, provider):
-    add_traces(project, 30)
-    other = project.connections.create(name="other", base_url=provider.url, max_concurrency=2)
-    provider.respond = failing("judge", lambda: error(401))
+@pytest.mark.parametrize(("status", "reason"), [(401, "bad_key"), (404, "not_found")])
+def test_a_judge_that_cannot_work_stops_the_replays_on_another_connection(
+    project, connection, provider, status, reason
+):
+    async def respond(body):
+        if body["model"] == "judge":
+            return error(status)
+        await asyncio.sleep(0.5)
+        return usual(body)
+
+    add_traces(project, 60)
+    other = project.connections.create(name="other", base_url=provider.url, max_concurrency=30)
+    provider.respond = respond
     job = start(connection, judge=judging(other))
-    assert {each.stage for each in finish(job).errors} == {"judge"}
-    assert job.hold.spent == 30
+
+    found = reasons(finish(job))
+
+    assert found == {("gpt-4o", "judge", reason): 60, ("small", "judge", reason): 60}
+    assert 0 < job.hold.spent == len(provider.sent_to("small")) <= 2 * connection.max_concurrency
 
     provider.respond = usual
     services.job_retry(job)
     finish(job)
 
-    assert (len(provider.sent_to("small")), job.hold.spent) == (30, 90)
+    assert (len(provider.sent_to("small")), job.hold.spent) == (60, 180)
 
 
 def test_a_removed_connection_is_not_called(project, connection, provider):
@@ -206,9 +218,9 @@ def test_a_long_retry_after_holds_the_connection_for_other_tasks(project, connec
     add_traces(project, 30)
     provider.respond = lambda body: error(429, headers={"Retry-After": "120"})
 
-    with patch("apps.jobs.running.turn.TURN_SECONDS", 0.3):
+    with patch("apps.providers.turns.TURN_SECONDS", 0.3):
         turn(start(connection))
-    with patch("apps.jobs.running.turn.TURN_SECONDS", 0.3):
+    with patch("apps.providers.turns.TURN_SECONDS", 0.3):
         turn(start(connection))
 
     assert len(provider.requests) <= connection.max_concurrency

@@ -1,12 +1,11 @@
 import asyncio
 from contextlib import ExitStack
-from functools import partial
 
 import pytest
 
 from apps.billing.gate import Refused
 from apps.jobs.models import Job
-from apps.jobs.running.turn import take_turn
+from apps.jobs.running.turn import JobTurn
 from apps.organizations.services import project_create
 from apps.scores.models import Score
 from tests.support.jobs import (
@@ -83,7 +82,7 @@ def test_a_worker_whose_lease_ran_out_does_not_repeat_its_own_calls(
     monkeypatch.setattr("apps.core.leases.RENEW_SECONDS", 10**6)
     add_traces(project, 2)
     job, passes = start(connection), []
-    work = partial(take_turn, job.id, hand_over=lambda: None, watch=lambda: passes.append(1))
+    work = JobTurn(job.id, watch=lambda: passes.append(1)).take
     provider.open.clear()
 
     with in_background(work) as outcome:
@@ -110,12 +109,12 @@ def test_two_jobs_share_a_connections_limit(project, connection, provider):
 
 
 def test_a_turn_ends_in_time_and_repeats_no_call(project, connection, provider, monkeypatch):
-    monkeypatch.setattr("apps.jobs.running.turn.TURN_SECONDS", 0.15)
+    monkeypatch.setattr("apps.providers.turns.TURN_SECONDS", 0.15)
     add_traces(project, 40)
     provider.respond = slowly
     job, handed = start(connection), []
 
-    take_turn(job.id, hand_over=lambda: handed.append(True))
+    JobTurn(job.id, lambda: handed.append(True)).take()
 
     assert handed and job.work.filter(state="queued").exists()
     assert not job.work.exclude(owner="").exists()

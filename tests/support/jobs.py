@@ -14,10 +14,11 @@ from apps.evaluators.mapping import clean_mapping
 from apps.jobs import services
 from apps.jobs.models import Batch, Job, Work
 from apps.jobs.report import Report
-from apps.jobs.running.turn import take_turn
+from apps.jobs.running.turn import JobTurn
 from apps.jobs.spec import Goal, Judging, Selection
 from apps.providers.connections import ModelChoice
 from apps.providers.models import Connection
+from apps.providers.sharing import Worker
 
 
 def judging(connection, template="helpfulness", judge="judge", mapping=None):
@@ -48,7 +49,8 @@ def edit(job, *, conditions=(), sampling=1.0, **options):
 
 
 def turn(job):
-    take_turn(job.id, hand_over=lambda: None)
+    """As on a worker of its own."""
+    JobTurn(job.id, worker=Worker()).take()
 
 
 def skip_waits():

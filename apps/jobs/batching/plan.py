@@ -49,10 +49,10 @@ def ready(job: Job) -> dict[str, Any]:
     return {"state": State.QUEUED, "due_at": timezone.now()}
 
 
-def choose_way(job: Job, judge: ModelChoice) -> None:
+def choose_way(job: Job, judge: ModelChoice, unplanned: int) -> None:
     """On a submit, edit or retry: for the judgements that it will make."""
     unsent = job.work.filter(evaluator__isnull=False, state__in=Work.OPEN, owner="")
-    if evaluations := unsent.count():
+    if evaluations := unsent.count() + unplanned:
         way = way_of(job.use_batch, judge, evaluations)
         job.in_batch, job.way = way.in_batch, way.explanation
         if not way.in_batch and job.batches.filter(answered__gt=0).exists():

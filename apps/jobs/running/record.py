@@ -1,7 +1,6 @@
 """Store ended attempts: each result together with its charge."""
 
 import uuid
-from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -10,13 +9,12 @@ from django.utils import timezone
 
 from apps.billing import ledger, spend
 from apps.core import bulk
-from apps.core.text import storable
-from apps.jobs import queue
+from apps.jobs import planning, queue
 from apps.jobs.costs import total
 from apps.jobs.models import Job, Work
 from apps.jobs.running.attempt import Attempt
+from apps.jobs.running.stops import Stop, fail_unstarted
 from apps.providers.chat import text_of
-from apps.providers.outcomes import Failure
 from apps.scores.models import Score
 from apps.traces.models import Span, Trace
 from apps.traces.records import SpanRecord
@@ -35,9 +33,9 @@ def record(
     owner: str,
     attempts: list[Attempt],
     costs: list[Decimal | None],
-    stopped: Mapping[int, Failure],
+    stops: dict[int, Stop],
 ) -> None:
-    """`costs` has one entry for each answered call; `stopped` the connections that cannot work."""
+    """`costs` has one entry for each answered call."""
     job = Job.objects.select_for_update(no_key=True).filter(id=job_id).first()
     if job is None:
         return
@@ -54,8 +52,7 @@ def record(
     failed = sum(attempt.work.state == Work.State.ERRORED for attempt in attempts)
     if replays := [attempt.work.id for attempt in attempts if not attempt.evaluator]:
         failed += queue.follow_replays(job, Work.objects.filter(id__in=replays))
-    for connection_id, failure in stopped.items():
-        failed += _fail_unstarted(job, connection_id, failure)
+    failed += fail_unstarted(job, job.work.all(), stops)
     ledger.settle(job.hold, spent=[attempt.work.key for attempt in done], released=failed)
 
     spend.record(job.project_id, costs)
@@ -66,22 +63,17 @@ def record(
     queue.advance(job)
 
 
-def _fail_unstarted(job: Job, connection_id: int, failure: Failure) -> int:
-    unstarted = job.work.filter(connection=connection_id, owner="")
-    ending = {
-        "state": Work.State.ERRORED,
-        "due_at": None,
-        "error": failure.reason,
-        "error_detail": storable(failure.detail),
-    }
-    # Replays first, so that their judgements name the step that failed.
-    failed = unstarted.filter(state=Work.State.QUEUED).update(**ending)
-    failed += queue.follow_replays(job, job.work.filter(state=Work.State.ERRORED)) if failed else 0
-    # One whose replay is in flight on this connection will fail with it.
-    waiting = unstarted.filter(state=Work.State.WAITING).exclude(
-        contender__connection=connection_id
-    )
-    return failed + waiting.update(**ending)
+@transaction.atomic
+def plan_more(job_id: int, stops: dict[int, Stop]) -> bool:
+    """Make the next chunk of a large job's rows. Returns whether more are to come."""
+    job = Job.objects.select_for_update(no_key=True).filter(id=job_id).first()
+    if job is None or job.unplanned_from is None:
+        return False
+    rows = planning.add_chunk(job, job.current())
+    failed = queue.follow_replays(job, rows) + fail_unstarted(job, rows, stops)
+    ledger.settle(job.hold, released=failed)
+    queue.advance(job)
+    return job.unplanned_from is not None
 
 
 def _save_replays(job: Job, attempts: list[Attempt]) -> None:

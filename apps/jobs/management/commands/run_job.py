@@ -15,7 +15,7 @@ from apps.jobs.batching.steps import advance_batch
 from apps.jobs.models import Job
 from apps.jobs.report import Report
 from apps.jobs.results import ModelResult
-from apps.jobs.running.turn import take_turn
+from apps.jobs.running.turn import JobTurn
 from apps.jobs.schemas import JobIn
 from apps.jobs.stats.rules import Verdict
 from apps.organizations.models import Project
@@ -82,7 +82,7 @@ class Command(BaseCommand):
                 bar.update(max(0, job.admitted_work - job.hold.held) - bar.n)
 
             while True:
-                take_turn(job.id, hand_over=lambda: None, watch=watch)
+                JobTurn(job.id, watch=watch).take()
                 due = job.batches.filter(due_at__lte=timezone.now())
                 for batch_id in due.values_list("id", flat=True):
                     advance_batch(batch_id)

@@ -1,0 +1,321 @@
+"""One task's turn at some work: claim rows, keep their calls in flight, and store what comes back.
+
+Rows are leased one by one, so any number of workers may have a turn at the same work. The lease on
+the work itself only tells the sweep that someone is at it.
+"""
+
+import logging
+import math
+import threading
+import time
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from decimal import Decimal
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from django.db import InterfaceError, OperationalError, transaction
+from django.db import connection as database
+from django.db.models import QuerySet
+from django.utils import timezone
+from kombu.exceptions import OperationalError as BrokerError
+
+from apps.core import bulk, leases
+from apps.providers.chat import Request
+from apps.providers.dispatch import Dispatcher
+from apps.providers.lanes import Lane
+from apps.providers.models import Connection
+from apps.providers.outcomes import Reply
+from apps.providers.sharing import Worker, this_worker
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+TURN_SECONDS = 25  # then it starts nothing new, so that others get a worker
+IDLE_SECONDS = 2  # the sweep brings back work whose rows all wait for a retry
+ROUND_SECONDS = 0.1  # results are stored and rows claimed in bulk, this often
+TICK_SECONDS = 0.01  # the longest that a paced call waits beyond its time
+OUTAGE_SECONDS = 60  # how long answers that were paid for wait for the database
+LONGEST_INVITATION_GAP = 5
+
+
+class Call(NamedTuple):
+    row_id: int
+    name: str  # among its row's calls
+    connection_id: int
+    model: str
+    request: Request
+
+
+class Turn(ABC, Generic[T]):
+    """`T` is a claimed row as a subclass holds it. `invite` queues another task for this work."""
+
+    def __init__(
+        self,
+        work: str,
+        holder: QuerySet[Any],
+        invite: Callable[[], object],
+        worker: Worker | None = None,
+    ) -> None:
+        self.work, self.holder = work, holder.exclude(due_at=None)
+        self.worker, self.owner = worker or this_worker, uuid.uuid4().hex
+        self.invitations = Invitations(invite)
+        self.lanes: dict[int, Lane[Call]] = {}
+        self.held: dict[int, T] = {}  # claimed, and not yet stored
+        self.outstanding: dict[int, int] = {}  # by row: its calls that wait or are in flight
+        self.ended: list[int] = []
+        self.costs: list[Decimal | None] = []  # of each answered call
+        self.round_at = self.renewed_at = -math.inf
+        self.failing_since = math.inf
+
+    @abstractmethod
+    def begin(self) -> QuerySet[Any] | None:
+        """Load what the turn needs, and return the work's rows. None if it is over or gone."""
+
+    @abstractmethod
+    def lock(self) -> None:
+        """Take the lock under which this work's rows change."""
+
+    @abstractmethod
+    def refill(self) -> bool:
+        """Claim and `hold` more rows. Return whether there may be more to do at once."""
+
+    @abstractmethod
+    def receive(self, item: T, call: Call, reply: Reply) -> None: ...
+
+    @abstractmethod
+    def save(self, items: list[T], costs: list[Decimal | None]) -> None:
+        """Store those that the turn still owns. If it raises, it may be called again."""
+
+    @abstractmethod
+    def spoiled(self, items: list[T]) -> list[T]:
+        """The same rows as errors, since what they hold cannot be stored."""
+
+    def is_wanted(self, item: T) -> bool:
+        """Whether its remaining calls are still worth making."""
+        return True
+
+    def is_occupied(self) -> bool:
+        return bool(self.held)
+
+    def take(self) -> None:
+        if not self.worker.take_on(self.work):
+            return
+        is_starting_calls = True
+        try:
+            if (rows := self.begin()) is None:
+                return
+            self.rows, self.dispatcher = rows, Dispatcher[Call]()
+            with self.dispatcher:
+                has_more = self._work()
+                is_starting_calls = False
+                self.worker.works.discard(self.work)
+                self._drain(hand_over=has_more)
+        finally:
+            if is_starting_calls:
+                self.worker.works.discard(self.work)
+            with self.worker.lock:
+                self.worker.callers.difference_update(self.lanes.values())
+            self.invitations.wait()
+
+    def lane(self, connection: Connection) -> Lane[Call]:
+        if connection.id not in self.lanes:
+            self.lanes[connection.id] = Lane(connection, self.owner, self.work, self.worker)
+            with self.worker.lock:
+                self.worker.callers.add(self.lanes[connection.id])
+        return self.lanes[connection.id]
+
+    def claim(self, limit: int, **conditions: Any) -> list[int]:
+        rows = self.rows.filter(**conditions).exclude(owner=self.owner)
+        if limit <= 0 or not rows.filter(due_at__lte=timezone.now()).exists():  # takes no lock
+            return []
+        with transaction.atomic():
+            claimed = leases.claim(rows, self.owner, limit)
+            # After a stall, a row still in hand may have been through another worker's.
+            if stale := self.held.keys() & claimed:
+                self._by_id(stale).update(owner="", due_at=timezone.now())
+        return [row_id for row_id in claimed if row_id not in stale]
+
+    def hold(self, row_id: int, item: T, calls: list[Call]) -> None:
+        self.held[row_id], self.outstanding[row_id] = item, len(calls) + 1
+        for call in calls:
+            self.lanes[call.connection_id].waiting.append(call)
+        self._count_down(row_id)
+
+    def hand_back(self, lane: Lane[Call]) -> list[T]:
+        """Give up the calls that have not started, and return whose they were."""
+        row_ids = [lane.waiting.popleft().row_id for _ in range(len(lane.waiting))]
+        for row_id in row_ids:
+            self._count_down(row_id)
+        return [self.held[row_id] for row_id in row_ids]
+
+    def store(self) -> None:
+        if self.ended or self.costs:
+            items = [self.held[row_id] for row_id in self.ended]
+            try:
+                self.save(items, self.costs)
+            except bulk.UNSTORABLE:
+                # Left to their lease, these rows would be called and paid for without end.
+                logger.exception("Could not store results of %s.", self.work)
+                self.save(self.spoiled(items), self.costs)
+            for row_id in self.ended:
+                del self.held[row_id], self.outstanding[row_id]
+            self.ended, self.costs = [], []
+
+    def renew(self) -> None:
+        with transaction.atomic():
+            # The work's row is locked before its rows, as by all who change them.
+            self.lock()
+            self.holder.update(owner=self.owner, due_at=leases.lease_end())
+            self._by_id(self.held).filter(owner=self.owner).update(due_at=leases.lease_end())
+
+    def _work(self) -> bool:
+        """Returns whether the turn ended with work in hand."""
+        started = busy_at = time.monotonic()
+        while not self._is_over(started):
+            with self._surviving_an_outage():
+                is_busy = False
+                if self._is_time_for_a_round():
+                    self._store_and_renew()
+                    if not self.holder.exists():
+                        return False
+                    is_busy = self.refill()
+                    if is_busy or self.is_occupied():
+                        busy_at = time.monotonic()
+                    elif time.monotonic() - busy_at >= IDLE_SECONDS:
+                        return False
+                    for lane in self.lanes.values():
+                        lane.sync()
+                    self.round_at = -math.inf if is_busy and not self.held else time.monotonic()
+                self._launch()
+                self._collect(0 if is_busy else TICK_SECONDS)
+                self._launch()  # before storing, so that freed slots do not wait for it
+            if any(lane.needs_another_worker for lane in self.lanes.values()):
+                self.invitations.send()
+        return True
+
+    def _is_over(self, started: float) -> bool:
+        if leases.worker_stopping.is_set():
+            return True
+        if time.monotonic() - started < TURN_SECONDS:
+            return False
+        # Not while the turn before it still waits for calls: slow ones would take every thread.
+        with self.worker.lock:
+            others = self.worker.callers - set(self.lanes.values())
+        return not any(each.work == self.work for each in others)
+
+    def _drain(self, *, hand_over: bool) -> None:
+        """Hand back what has not started. Calls in flight are paid for, so they finish."""
+        for lane in self.lanes.values():
+            self.hand_back(lane)
+        self.invitations.hurry()
+        while True:
+            with self._surviving_an_outage():
+                if self._is_time_for_a_round() or not self.held:
+                    self._store_and_renew()
+                    self.round_at = time.monotonic()
+                    for lane in self.lanes.values():
+                        lane.sync(hurry=True)
+                if hand_over and self.work not in self.worker.works:
+                    self.invitations.send()  # again, since another worker may have got the last
+                if not self.held:
+                    self.holder.filter(owner=self.owner).update(owner="", due_at=timezone.now())
+                    for lane in self.lanes.values():
+                        lane.close()
+                    return
+                self._collect(TICK_SECONDS)
+
+    @contextmanager
+    def _surviving_an_outage(self) -> Iterator[None]:
+        """Whatever fails here is left as it was, and the next round does it again."""
+        try:
+            yield
+        except (OperationalError, InterfaceError) as error:
+            if self.failing_since == math.inf:
+                self.failing_since = time.monotonic()
+                logger.warning("%s waits for the database: %s", self.work, type(error).__name__)
+            if time.monotonic() - self.failing_since > OUTAGE_SECONDS:
+                raise
+            database.close()
+            self.round_at = self.renewed_at = -math.inf
+            time.sleep(ROUND_SECONDS)
+            self._collect(0)
+        else:
+            self.failing_since = math.inf
+
+    def _is_time_for_a_round(self) -> bool:
+        # Sooner if a lane has run dry, since what has ended may unblock more.
+        is_dry = self.ended and not all(lane.waiting for lane in self.lanes.values())
+        return time.monotonic() - self.round_at >= (TICK_SECONDS if is_dry else ROUND_SECONDS)
+
+    def _store_and_renew(self) -> None:
+        self.store()
+        if time.monotonic() - self.renewed_at >= leases.RENEW_SECONDS:
+            self.renew()
+            self.renewed_at = time.monotonic()
+
+    def _launch(self) -> None:
+        if not (ready := [call for lane in self.lanes.values() for call in lane.take()]):
+            return
+        owners: Mapping[int, str] = {}
+        try:
+            # Asked just before each call, so that none follows a delete, an edit or a lost lease.
+            owners = dict(self._by_id({call.row_id for call in ready}).values_list("id", "owner"))
+        finally:
+            calls = []
+            for call in ready:
+                lane = self.lanes[call.connection_id]
+                if owners.get(call.row_id) == self.owner and self.is_wanted(self.held[call.row_id]):
+                    calls.append((call, lane.endpoint, call.model, call.request))
+                else:
+                    lane.in_flight -= 1
+                    self._count_down(call.row_id)
+            self.dispatcher.start(calls)
+
+    def _collect(self, timeout: float) -> None:
+        for call, reply in self.dispatcher.collect(timeout):
+            self.lanes[call.connection_id].heed(reply)
+            if reply.answered:
+                self.costs.append(reply.cost)
+            self.receive(self.held[call.row_id], call, reply)
+            self._count_down(call.row_id)
+
+    def _count_down(self, row_id: int) -> None:
+        self.outstanding[row_id] -= 1
+        if not self.outstanding[row_id]:
+            self.ended.append(row_id)
+
+    def _by_id(self, ids: Any) -> QuerySet[Any]:
+        return self.rows.model.objects.filter(id__in=list(ids))
+
+
+class Invitations:
+    """Tasks for the same work, sent ever less often, and off the thread that tends the calls."""
+
+    def __init__(self, invite: Callable[[], object]) -> None:
+        self.invite = invite
+        self.thread: threading.Thread | None = None
+        self.hurry()
+
+    def hurry(self) -> None:
+        self.next_at, self.gap = -math.inf, ROUND_SECONDS
+
+    def send(self) -> None:
+        if time.monotonic() < self.next_at or (self.thread and self.thread.is_alive()):
+            return
+        self.next_at = time.monotonic() + self.gap
+        self.gap = min(LONGEST_INVITATION_GAP, 1.5 * self.gap)
+        self.thread = threading.Thread(target=self._send, daemon=True)
+        self.thread.start()
+
+    def wait(self) -> None:
+        if self.thread:
+            self.thread.join()
+
+    def _send(self) -> None:
+        try:
+            self.invite()
+        except BrokerError:  # the sweep queues the work once the broker is back
+            logger.warning("Could not queue a task, since the broker is away.")
