@@ -4,6 +4,9 @@ from functools import cached_property
 from typing import Any
 
 import celery
+from celery.signals import setup_logging
+
+from optimizer_site.sending import Celery
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "optimizer_site.settings")
 
@@ -26,6 +29,11 @@ class Task(celery.Task):
             self.running.release()
 
 
-app = celery.Celery("optimizer", task_cls=Task)
+@setup_logging.connect
+def keep_djangos_logging(**kwargs: Any) -> None:
+    """With a receiver here, Celery sets up no logging of its own."""
+
+
+app = Celery("optimizer", task_cls=Task)
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()

@@ -62,7 +62,7 @@ SOCIALACCOUNT_ADAPTER = "apps.organizations.adapters.oidc.OidcAdapter"
 SOCIALACCOUNT_PROVIDERS = {}
 OIDC_NAME = ""
 OIDC_APPS = []  # only when in use, since every process would load its HTTP client
-if _issuer := _env.str("OPTIMIZER_OIDC_ISSUER", ""):
+if OIDC_ISSUER := _env.str("OPTIMIZER_OIDC_ISSUER", ""):
     OIDC_NAME = _env.str("OPTIMIZER_OIDC_NAME", "single sign-on")
     OIDC_APPS.append("allauth.socialaccount.providers.openid_connect")
     _app = {
@@ -70,6 +70,6 @@ if _issuer := _env.str("OPTIMIZER_OIDC_ISSUER", ""):
         "name": OIDC_NAME,
         "client_id": _env.str("OPTIMIZER_OIDC_CLIENT_ID"),
         "secret": _env.str("OPTIMIZER_OIDC_CLIENT_SECRET"),
-        "settings": {"server_url": _issuer.rstrip("/"), "oauth_pkce_enabled": True},
+        "settings": {"server_url": OIDC_ISSUER.rstrip("/"), "oauth_pkce_enabled": True},
     }
     SOCIALACCOUNT_PROVIDERS["openid_connect"] = {"APPS": [_app]}

@@ -16,6 +16,8 @@ from multiprocessing.process import BaseProcess
 import django
 from celery import current_app
 from celery.exceptions import SecurityWarning
+from django.core.handlers.wsgi import WSGIHandler
+from django.core.servers.basehttp import get_internal_wsgi_application
 from django.db import connections
 from granian import Granian
 from granian.constants import Interfaces
@@ -32,16 +34,26 @@ context = multiprocessing.get_context("fork" if sys.platform == "linux" else "sp
 
 def web(host: str, port: int, processes: int = 1) -> None:
     Granian(
-        "optimizer_site.wsgi:application",
+        f"{__name__}:web_application",
+        factory=True,
         address=host,
         port=port,
         interface=Interfaces.WSGI,
         workers=processes,
         blocking_threads=WEB_THREADS,
         log_level=LogLevels.error,
+        log_dictconfig={"loggers": {"_granian": {"handlers": [], "propagate": True}}},
         respawn_failed_workers=True,
         workers_kill_timeout=3,
     ).serve()
+
+
+def web_application() -> WSGIHandler:
+    application = get_internal_wsgi_application()
+    from apps.ops import heartbeats  # a spawned child reads this file before Django is set up
+
+    heartbeats.start("web", then=heartbeats.watch.look)
+    return application
 
 
 def workers(threads: Mapping[str, int]) -> dict[str, Callable[[], None]]:
@@ -57,12 +69,21 @@ def _worker(queue: str, threads: int) -> None:
     warnings.simplefilter("ignore", SecurityWarning)
     options = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
     options += ["--queues", queue, "--concurrency", str(threads), "--hostname", f"{queue}@%h"]
-    current_app.start(["--quiet", "worker", *options])
+    _celery(queue, "worker", *options)
 
 
 def beat() -> None:
-    # Kept in memory: every entry is a short interval, and a killed beat can spoil its file.
-    current_app.start(["--quiet", "beat", "--scheduler", "celery.beat.Scheduler"])
+    _celery("beat", "beat")
+
+
+def _celery(role: str, *arguments: str) -> None:
+    from apps.ops import heartbeats
+
+    heartbeats.start(role)
+    try:
+        current_app.start(["--quiet", *arguments])
+    finally:
+        heartbeats.sign_off()
 
 
 class Supervisor:
@@ -113,4 +134,10 @@ def _run(target: Callable[[], None], parent: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=stop_when_orphaned, daemon=True).start()
     django.setup()
-    target()
+    logging.captureWarnings(True)
+    threading.excepthook = lambda crash: logger.error("A thread failed.", exc_info=crash.exc_value)
+    try:
+        target()
+    except Exception:
+        logger.exception("The process failed.")
+        sys.exit(1)

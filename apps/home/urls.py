@@ -5,7 +5,6 @@ from apps.home import views
 app_name = "home"
 urlpatterns = [
     path("", views.index, name="index"),
-    path("healthz", views.healthz, name="healthz"),
     path("p/<slug:project>/", views.project_home, name="project"),
     path("p/<slug:project>/settings/", views.project_settings, name="settings"),
 ]

@@ -1,17 +1,11 @@
 from django.contrib.auth.decorators import login_required
-from django.db import connection
 from django.db.models import Count
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from apps.billing.accounts import account_of
 from apps.organizations.access import ProjectRequest, UserRequest, project_view, projects_of
 from apps.providers.connections import connections_of
-
-
-def healthz(request: HttpRequest) -> HttpResponse:
-    connection.ensure_connection()
-    return HttpResponse("ok", content_type="text/plain")
 
 
 @login_required

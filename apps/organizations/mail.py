@@ -23,7 +23,7 @@ def public_url(path: str, request: HttpRequest | None = None) -> str:
 
 
 def has_mail_server() -> bool:
-    return not settings.EMAIL_BACKEND.endswith(".console.EmailBackend")
+    return not settings.EMAIL_BACKEND.endswith((".console.EmailBackend", ".dummy.EmailBackend"))
 
 
 def mail(to: str, template: str, context: dict[str, object]) -> bool:

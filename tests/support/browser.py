@@ -4,13 +4,20 @@ import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+REPORT_BREACHES = """addEventListener("securitypolicyviolation", (event) => reportBreach(
+    `${event.documentURI} breaks ${event.effectiveDirective} with ${event.blockedURI}`
+), true)"""
 
 expect.set_options(timeout=30_000)
 
 
 @pytest.fixture
 def page():
-    """A page in real Chromium. A script error or a request to another host fails the test."""
+    """A page in real Chromium.
+
+    A script error, a request to another host or a breach of the content security policy fails
+    the test.
+    """
     with sync_playwright() as playwright:
         try:
             browser = playwright.chromium.launch(
@@ -24,6 +31,8 @@ def page():
             faults.append(route.request.url)
             route.abort()
 
+        page.context.expose_function("reportBreach", faults.append)
+        page.context.add_init_script(REPORT_BREACHES)
         page.on("pageerror", faults.append)
         page.route(lambda url: not url.startswith("http://127.0.0.1:"), block)
         yield page

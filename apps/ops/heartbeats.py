@@ -1,0 +1,74 @@
+"""Each process says that it is alive, and the web server watches for those that do not."""
+
+import logging
+import os
+import random
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import Error, connections
+from django.db.models.functions import Now
+from prometheus_client import generate_latest
+
+from apps.ops import counters, health
+from apps.ops.models import Heartbeat
+
+logger = logging.getLogger(__name__)
+
+EVERY_SECONDS = 15
+FORGOTTEN_AFTER = timedelta(hours=1)
+
+
+def _this_process() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+def start(role: str, then: Callable[[], None] = lambda: None) -> None:
+    def keep_beating() -> None:
+        while True:
+            try:
+                beat(role)
+                then()
+            except Error as error:
+                logger.warning("The heartbeat was not stored: %s", error)
+            connections.close_all()
+            # Uneven, or the processes that started together would all connect at once.
+            time.sleep(random.uniform(0.6, 1) * EVERY_SECONDS)
+
+    threading.Thread(target=keep_beating, daemon=True).start()
+
+
+def beat(role: str) -> None:
+    state = {"role": role, "seen_at": Now(), "metrics": generate_latest(counters.registry).decode()}
+    if not Heartbeat.objects.filter(process=_this_process()).update(**state):
+        Heartbeat.objects.filter(seen_at__lt=Now() - FORGOTTEN_AFTER).delete()
+        Heartbeat.objects.create(process=_this_process(), **state)
+
+
+def sign_off() -> None:
+    with suppress(Error):
+        Heartbeat.objects.filter(process=_this_process()).delete()
+
+
+def silent_roles() -> list[str]:
+    alive = set(Heartbeat.objects.alive().values_list("role", flat=True))
+    return [role for role in ["beat", *settings.QUEUE_THREADS] if role not in alive]
+
+
+class Watch:
+    """What the web server last saw, so that a page needs no query while all is well."""
+
+    someone_was_silent = False
+    broker_is_down = False
+
+    def look(self) -> None:
+        self.someone_was_silent = bool(silent_roles())
+        self.broker_is_down = not health.broker_answers()
+
+
+watch = Watch()
