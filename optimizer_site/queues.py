@@ -21,6 +21,7 @@ ROUTES = {
     "*.deliver*": "deliveries",
     "apps.jobs.tasks.run_*": "jobs",
     "apps.evals.tasks.run_*": "evals",
+    "apps.investigator.tasks.run_*": "evals",  # it waits for a provider, as a judge step does
     "apps.traces.files.tasks.*": "imports",
     "*": "background",
 }

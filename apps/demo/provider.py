@@ -6,7 +6,7 @@ import socket
 from aiohttp import web
 
 from apps.core.text import to_json
-from apps.demo import answering, judging
+from apps.demo import answering, investigating, judging
 from apps.providers.chat import Message, Request, text_of
 from apps.providers.wire.openai_messages import read_message, read_tool
 
@@ -35,6 +35,8 @@ async def complete(http_request: web.Request) -> web.Response:
         return _error(404, f"The simulated models are {', '.join(answering.MODELS)}.")
     if "response_format" in body:
         reply = Message(role="assistant", content=to_json(judging.verdict(prompt)))
+    elif investigating.is_asked(request):
+        reply = investigating.move(request)
     else:
         reply = answering.answer(model, request)
     await asyncio.sleep(answering.latency_ms(model, request) / 1000)

@@ -148,11 +148,11 @@ def _adapt(parameters: dict[str, Any], refusals: Mapping[tuple[str, str], str | 
     return notes
 
 
-def chat_once(endpoint: Endpoint, model: str, request: Request) -> Reply:
-    """A single call for a Test button, where someone is waiting."""
+def chat_once(endpoint: Endpoint, model: str, request: Request, *, patience: float = 90) -> Reply:
+    """A single call. The default seconds of patience suit a button, where someone is waiting."""
 
     async def call() -> Reply:
-        async with Client(timeout=min(90, settings.PROVIDER_TIMEOUT_SECONDS)) as client:
+        async with Client(timeout=min(patience, settings.PROVIDER_TIMEOUT_SECONDS)) as client:
             return await client.chat(endpoint, model, request)
 
     return asyncio.run(call())

@@ -1,0 +1,17 @@
+from celery import shared_task
+from django.utils import timezone
+
+from apps.investigator.models import Investigation
+from apps.investigator.running import take_step
+
+
+@shared_task
+def run_step(investigation_id: int) -> None:
+    if take_step(investigation_id):
+        run_step.delay(investigation_id)
+
+
+@shared_task
+def sweep() -> None:
+    for investigation in Investigation.objects.filter(due_at__lte=timezone.now()).only("id"):
+        run_step.apply_async((investigation.id,), expires=30)
