@@ -2,14 +2,18 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal
 
-from django.db.models import Count, QuerySet, Sum
+from django.db.models import Q, QuerySet, Sum
 from django.shortcuts import get_object_or_404
 from ninja import Body, Router, Schema, Status
 from ninja.pagination import paginate
 
 from apps.evals import services
+from apps.evals.counting import Period, by_hour, count_walks
 from apps.evals.definition import Definition, Shape
+from apps.evals.hours import WALK_SUMS
+from apps.evals.listing import Listing
 from apps.evals.models import Eval, NotScored, Rescore, Walk
+from apps.evals.rates import counts_by_eval
 from apps.organizations.api import ApiRequest
 from apps.traces.filters import clean_conditions
 
@@ -113,19 +117,17 @@ def _rescore(request: ApiRequest, eval_id: int, rescore_id: int) -> Rescore:
 
 
 def _shown(eval: Eval) -> dict[str, Any]:
-    states = dict(eval.walks.filter(replaced=False).values_list("state").annotate(Count("id")))
+    counts = counts_by_eval(eval.project, eval_id=eval.id)[eval.id]
     left = dict(eval.not_scored.values_list("reason").annotate(Sum("count")))
-    columns = ("units", "audit_units", "spend", "audit_spend", "unpriced_calls")
-    sums = eval.walks.aggregate(*[Sum(name) for name in columns])
-    totals = {name: sums[f"{name}__sum"] or 0 for name in columns}
-    passed, failed = states.get(Walk.State.PASSED, 0), states.get(Walk.State.FAILED, 0)
+    rows = count_walks(Q(eval=eval), Period(), "eval", sums=WALK_SUMS)
+    totals = {name: sum(row[f"{name}__sum"] for row in rows) for name in WALK_SUMS}
     return {
         **vars(eval),
         **totals,
         "version": eval.version.number,
         "definition": eval.version.definition,
-        "walks": dict.fromkeys(Walk.State.values, 0) | states,
-        "pass_rate": passed / (passed + failed) if passed + failed else None,
+        "walks": vars(counts),
+        "pass_rate": counts.pass_rate.value,
         "not_scored": dict.fromkeys(NotScored.Reason.values, 0) | left,
         "provider_spend": totals["spend"] + totals["audit_spend"],
     }
@@ -178,15 +180,13 @@ def list_walks(
     request: ApiRequest,
     eval_id: int,
     state: Literal["running", "waiting", "passed", "failed", "errored"] | None = None,
-) -> QuerySet[Walk]:
-    walks = (
-        _eval(request, eval_id)
-        .walks.filter(replaced=False)
-        .select_related("trace", "version")
-        .order_by("-id")
-    )
-    walks = walks.defer("trace__input", "trace__output", "version__source", "version__judges")
-    return (walks.filter(state=state) if state else walks).prefetch_related("results")
+) -> Listing:
+    """The walk of the newest trace comes first."""
+    which = Q(eval=_eval(request, eval_id), replaced=False) & (Q(state=state) if state else Q())
+    shown = Walk.objects.select_related("trace", "version").prefetch_related("results")
+    shown = shown.defer("trace__input", "trace__output", "version__source", "version__judges")
+    counted = by_hour(count_walks(which, Period(), "traced_at"))
+    return Listing(Walk.objects.filter(which), counted, shown)
 
 
 @router.post("/{int:eval_id}/estimate", response=EstimateOut)

@@ -6,9 +6,11 @@ class EvalsConfig(AppConfig):
 
     def ready(self) -> None:
         from apps.billing import books
+        from apps.core import rollups
         from apps.evals.ledger_check import check_evals
         from apps.evals.services import forget_traces
         from apps.traces.deletion import traces_deleting
 
         traces_deleting.connect(forget_traces)
         books.register(check_evals)
+        rollups.keep(self)

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import Count, QuerySet, Sum
+from django.db.models import Q, QuerySet
 
 from apps.billing import executions
 from apps.core.batches import batched
 from apps.evals import offers
+from apps.evals.counting import Period, count_walks
 from apps.evals.definition import COSTLY, ENDINGS, Definition, Step
+from apps.evals.hours import WALK_SUMS
 from apps.evals.judging import Judging
 from apps.evals.models import Eval, Version, Walk
 from apps.evals.unit import by_id, load_units, meeting
@@ -125,12 +127,10 @@ def _price(eval: Eval, step_id: str, examples: list[offers.Offer]) -> Decimal | 
 
 def _so_far(version: Version) -> tuple[float | None, Decimal | None]:
     """The units and spend of an average walk."""
-    walks = version.walks.filter(eval=version.eval_id).exclude(state=Walk.State.ERRORED)
-    sums = walks.exclude(state=Walk.State.RUNNING).aggregate(
-        *[Sum(name) for name in ("units", "spend", "audit_spend", "unpriced_calls")],
-        count=Count("id"),
-    )
-    if (count := sums["count"]) < EXAMPLES:
+    which = Q(eval=version.eval_id, version=version)
+    which &= ~Q(state__in=[Walk.State.ERRORED, Walk.State.RUNNING])
+    sums = next(iter(count_walks(which, Period(), "version", sums=WALK_SUMS)), {"total": 0})
+    if (count := sums["total"]) < EXAMPLES:
         return None, None
     spend = (sums["spend__sum"] + sums["audit_spend__sum"]) / count
     return sums["units__sum"] / count, None if sums["unpriced_calls__sum"] else spend

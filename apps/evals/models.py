@@ -8,6 +8,7 @@ from django.utils import timezone
 from apps.core.fields import JSONTextField, MoneyField
 from apps.core.leases import Leased
 from apps.evals.definition import Definition
+from apps.evals.hours import ResultHour, WalkHour  # noqa: F401 (Django finds them here)
 from apps.evals.reasons import ADVICE, Reason
 from apps.organizations.models import Project
 from apps.traces.models import Trace
@@ -160,6 +161,9 @@ class Walk(Leased, Explained):
             ),
             models.Index(fields=["eval", "id"], condition=Q(in_review=True), name="walk_review"),
             models.Index(
+                fields=["reviewer"], condition=Q(reviewer__isnull=False), name="walk_held"
+            ),
+            models.Index(
                 fields=["conversation_id", "version"],
                 condition=Q(conversation_id__gt=""),
                 name="walk_conversation",
@@ -191,6 +195,7 @@ class Result(Explained):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["walk", "step"], name="one_result_per_step")]
+        indexes = [models.Index(fields=["walk"], condition=Q(kind="review"), name="result_grade")]
 
     @property
     def key(self) -> str:

@@ -1,13 +1,14 @@
 """How each eval's walks have ended, for the Overview, the list of evals and alerts."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Count
+from django.db.models import Q, QuerySet
 
 from apps.evals.analysis.statistics import Share
-from apps.evals.models import Walk
+from apps.evals.counting import Period, count_walks
+from apps.evals.models import Eval
 from apps.organizations.models import Project
 
 
@@ -32,16 +33,18 @@ def counts_by_eval(
     eval_id: int | None = None,
 ) -> defaultdict[int, Counts]:
     """Walks of any version whose traces began from `start` until before `end`, as corrected."""
-    bounds = {"traced_at__gte": start, "traced_at__lt": end, "eval": eval_id}
-    walks = Walk.objects.filter(eval__project=project, replaced=False)
-    walks = walks.filter(**{name: value for name, value in bounds.items() if value is not None})
-    found: dict[int, dict[str, int]] = defaultdict(dict)
-    for eval, state, count in walks.values_list("eval", "state").annotate(Count("id")):
-        found[eval][state] = count
+    which = Q(eval__in=_evals(project, eval_id), replaced=False)
+    found: dict[int, Counter[str]] = defaultdict(Counter)
+    for row in count_walks(which, Period(start, end), "eval", "state"):
+        found[row["eval"]][row["state"]] += row["total"]
     return defaultdict(Counts, {eval: Counts(**states) for eval, states in found.items()})
 
 
-def waiting_reviews(project: Project) -> dict[int, int]:
+def waiting_reviews(project: Project, *, eval_id: int | None = None) -> dict[int, int]:
     """By eval, for those that have any. An audit that waits for a grade is one of them."""
-    walks = Walk.objects.filter(eval__project=project, in_review=True)
-    return dict(walks.values_list("eval").annotate(Count("id")))
+    which = Q(eval__in=_evals(project, eval_id), in_review=True)
+    return {row["eval"]: row["total"] for row in count_walks(which, Period(), "eval")}
+
+
+def _evals(project: Project, eval_id: int | None) -> QuerySet[Eval]:
+    return project.evals.all() if eval_id is None else project.evals.filter(id=eval_id)

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import NamedTuple
 
 from apps.evals.analysis.selection import Selection
 from apps.evals.analysis.statistics import Share, kappa
-from apps.evals.definition import ENDINGS, FAIL, PASS, Definition, Output, Step
+from apps.evals.definition import COSTLY, ENDINGS, FAIL, PASS, Definition, Output, Step
 from apps.evals.models import Correction, Result, Version, Walk
 
 MAX_CASES = 5000  # of grades, and of corrections: the newest
@@ -13,8 +15,7 @@ OPPOSITE = {PASS: FAIL, FAIL: PASS}
 ENDING = {Walk.State.PASSED.value: PASS, Walk.State.FAILED.value: FAIL}
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(NamedTuple):
     walk_id: int
     output: Output
     judge: str
@@ -28,7 +29,7 @@ class Agreement:
     cases: list[Case] = field(default_factory=list)
     undecided: int = 0  # the judge's output, or the person's, stands for neither ending
 
-    @property
+    @cached_property
     def differing(self) -> list[Case]:
         return [case for case in self.cases if case.judge != case.person]
 
@@ -36,7 +37,7 @@ class Agreement:
     def agreed(self) -> Share:
         return Share(len(self.cases) - len(self.differing), len(self.cases))
 
-    @property
+    @cached_property
     def kappa(self) -> float | None:
         return kappa([(case.judge, case.person) for case in self.cases])
 
@@ -70,49 +71,58 @@ def _direction(version: Version, step: Step) -> bool | None:
     return version.judges.get(step.id, {}).get("rubric", {}).get("higher_is_better")
 
 
+class Given(NamedTuple):
+    step: str
+    output: Output
+    corrected_output: Output | None
+
+
 def agreements(selection: Selection) -> list[Agreement]:
     version = selection.version
-    steps = version.definition.order
-    found = {step.id: Agreement(step) for step in steps if step.kind == "judge"}
+    definition = version.definition
+    found = {step.id: Agreement(step) for step in definition.order if step.kind == "judge"}
     if not found:
         return []
-    reviews = [step.id for step in steps if step.kind == "review"]
+    by_walk, endings = _seen_by_people(selection)
+
+    @cache
+    def leans(step_id: str, output: Output) -> str | None:
+        step = definition.by_id[step_id]
+        return leaning(definition, step, output, _direction(version, step))
+
+    for walk_id, own in by_walk.items():
+        grade = next((result for result in own if result.step not in found), None)
+        for result in own:
+            if result.step not in found:
+                continue
+            # Against the most direct word that a person gave on this judge's result.
+            if result.corrected_output is not None:
+                person = leans(result.step, result.corrected_output)
+                source = "Correction of the judge"
+            elif walk_id in endings:
+                person, source = endings[walk_id], "Correction of the ending"
+            elif grade:
+                given = grade.output if grade.corrected_output is None else grade.corrected_output
+                person, source = leans(grade.step, given), "Grade"
+            else:
+                continue
+            if (judge := leans(result.step, result.output)) and person:
+                found[result.step].cases.append(Case(walk_id, result.output, judge, person, source))
+            else:
+                found[result.step].undecided += 1
+    return list(found.values())
+
+
+def _seen_by_people(selection: Selection) -> tuple[dict[int, list[Given]], dict[int, str]]:
+    """By walk that was graded or corrected: its judgements and grades, and a person's ending."""
     scope = selection.lookups("walk__") | {"walk__replaced": False}
-    graded = Result.objects.filter(**scope, step__in=reviews).order_by("-walk_id")
+    graded = Result.objects.filter(**scope, kind="review").order_by("-walk_id")
     corrected = Correction.objects.filter(**scope).order_by("-id")
     corrections = list(corrected.values_list("walk_id", "step", "value")[:MAX_CASES])
     endings = {walk: ENDING[value] for walk, step, value in reversed(corrections) if not step}
     seen = {*graded.values_list("walk_id", flat=True)[:MAX_CASES], *(c[0] for c in corrections)}
-
+    results = Result.objects.filter(walk__in=seen, kind__in=COSTLY, outlet__gt="").order_by("-id")
     by_walk = defaultdict(list)
-    results = Result.objects.filter(walk__in=seen, step__in=[*found, *reviews], outlet__gt="")
-    for result in results.only("walk", "step", "output", "corrected_output").order_by("-id"):
-        by_walk[result.walk_id].append(result)
-    for walk_id, own in by_walk.items():
-        grade = next((result for result in own if result.step in reviews), None)
-        for result in own:
-            if agreement := found.get(result.step):
-                _compare(version, agreement, result, grade, endings.get(walk_id))
-    return list(found.values())
-
-
-def _compare(
-    version: Version, into: Agreement, result: Result, grade: Result | None, ending: str | None
-) -> None:
-    """Against the most direct word that a person gave on this judge's result."""
-    definition, direction = version.definition, _direction(version, into.step)
-    if result.corrected_output is not None:
-        person = leaning(definition, into.step, result.corrected_output, direction)
-        source = "Correction of the judge"
-    elif ending:
-        person, source = ending, "Correction of the ending"
-    elif grade:
-        given = grade.output if grade.corrected_output is None else grade.corrected_output
-        person, source = leaning(definition, definition.by_id[grade.step], given), "Grade"
-    else:
-        return
-    judge = leaning(definition, into.step, result.output, direction)
-    if judge and person:
-        into.cases.append(Case(result.walk_id, result.output, judge, person, source))
-    else:
-        into.undecided += 1
+    for walk_id, *given in results.values_list("walk", *Given._fields):
+        by_walk[walk_id].append(Given(*given))
+    return by_walk, endings

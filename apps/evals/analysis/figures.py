@@ -1,4 +1,4 @@
-"""The figures of Analysis. The database reads the walks once and their results once."""
+"""The figures of Analysis."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -6,18 +6,19 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import Case, Count, Expression, Q, Sum, Value, When
+from django.db.models import Case, Expression, Q, Sum, Value, When
 
 from apps.evals.analysis.selection import Selection
 from apps.evals.analysis.statistics import Share
+from apps.evals.counting import Period, count_results, count_walks
 from apps.evals.definition import Step
-from apps.evals.models import NotScored, Result, Walk
+from apps.evals.hours import WALK_SUMS
+from apps.evals.models import NotScored, Walk
 from apps.evals.reasons import ADVICE, Reason
 
 State = Walk.State
 ENDED = (State.PASSED, State.FAILED)
-GROUPS = ("bucket", "state", "original_state", "reason", "step", "early", "audit_state", "replaced")
-SUMS = ("units", "audit_units", "spend", "audit_spend", "unpriced_calls")
+GROUPS = ("state", "original_state", "reason", "step", "early", "audit_state", "replaced")
 
 
 @dataclass
@@ -78,25 +79,33 @@ class Figures:
         self.errors: Counter[str] = Counter()
         self.audits: Counter[str] = Counter()
         self.early = self.corrected = self.replaced = 0
+        self._read_buckets()
         self._read_walks()
         self._read_results()
 
+    def _read_buckets(self) -> None:
+        chosen, starts = self.selection, [bucket.selection.start for bucket in self.buckets]
+        which, period = (
+            chosen.of_version & Q(replaced=False),
+            Period(chosen.start, chosen.end, starts),
+        )
+        for row in count_walks(which, period, "state", bucket=_bucket(starts)):
+            self.buckets[row["bucket"]].states[row["state"]] += row["total"]
+
     def _read_walks(self) -> None:
-        starts = [bucket.selection.start for bucket in self.buckets]
-        rows = self.selection.walks.annotate(bucket=_bucket(starts)).values(*GROUPS)
-        for row in rows.annotate(*(Sum(name) for name in SUMS), count=Count("*")):
-            for name in SUMS:
+        chosen = self.selection
+        for row in count_walks(chosen.of_version, chosen.period, *GROUPS, sums=WALK_SUMS):
+            for name in WALK_SUMS:
                 self.sums[name] += row[f"{name}__sum"]
             if row["replaced"]:  # paid for, but its trace counts under the walk that followed
-                self.replaced += row["count"]
+                self.replaced += row["total"]
             else:
-                self._count(row, row["count"])
+                self._count(row, row["total"])
 
     def _count(self, row: dict[str, Any], count: int) -> None:
         state, audit = row["state"], row["audit_state"]
         original = row["original_state"] or state
         self.all.states[state] += count
-        self.buckets[row["bucket"]].states[state] += count
         self.corrected += count * (state != original)
         if state == State.ERRORED:
             self.errors[row["reason"]] += count
@@ -111,26 +120,18 @@ class Figures:
             self.steps[missed.id].avoided += count
 
     def _read_results(self) -> None:
-        results = Result.objects.filter(**self.selection.lookups("walk__"))
-        rows = results.values("step", "outlet", "is_audit", "walk__replaced").annotate(
-            count=Count("*"),
-            calls=Count("model", filter=Q(model__gt="")),
-            priced_calls=Count("spend", filter=Q(model__gt="")),
-            priced=Sum("spend"),
-            pretend=Count("simulated", filter=Q(simulated=True)),
-        )
-        for row in rows:
-            step = self.steps[row["step"]]
-            step.calls += row["calls"]
-            step.priced_calls += row["priced_calls"]
-            step.priced += row["priced"] or 0
-            step.simulated += row["pretend"]
+        for row in count_results(self.selection.version, self.selection.period):
+            step, count = self.steps[row["step"]], row["total"]
+            step.calls += row["called"]
+            step.priced_calls += row["with_price"]
+            step.priced += row["cost"] or 0
+            step.simulated += count * row["simulated"]
             if row["is_audit"]:
-                step.audit_units += row["count"]
+                step.audit_units += count
                 continue
-            step.units += row["count"]
-            if row["outlet"] and not row["walk__replaced"]:
-                step.outlets[row["outlet"]] += row["count"]
+            step.units += count
+            if row["outlet"] and not row["replaced"]:
+                step.outlets[row["outlet"]] += count
 
     @property
     def route_counts(self) -> dict[tuple[str, str], int]:

@@ -1,11 +1,14 @@
+from collections.abc import Iterable
 from typing import Any
 
 from django import forms
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
 from apps.core.text import storable
 from apps.evals.analysis.selection import Selection, SelectionForm
+from apps.evals.counting import by_hour, count_results, count_walks
 from apps.evals.definition import Step
+from apps.evals.listing import Listing
 from apps.evals.models import Correction, Result, Walk
 from apps.evals.reasons import Reason
 
@@ -42,17 +45,27 @@ class ResultsForm(SelectionForm):
     step = forms.CharField(required=False, widget=forms.HiddenInput)
     outlet = forms.CharField(required=False, widget=forms.HiddenInput)
 
-    def walks(self, selection: Selection) -> QuerySet[Walk]:
+    def listing(self, selection: Selection, shown: QuerySet[Walk]) -> Listing:
         chosen = self.cleaned_data
-        walks = selection.walks.filter(SHOWN.get(chosen["show"], Q()), replaced=False)
+        which = SHOWN.get(chosen["show"], Q())
         if chosen["state"]:
-            walks = walks.filter(state=chosen["state"])
+            which &= Q(state=chosen["state"])
         if chosen["reason"]:
-            walks = walks.filter(state=State.ERRORED, reason=chosen["reason"])
+            which &= Q(state=State.ERRORED, reason=chosen["reason"])
+        walks = selection.walks.filter(which, replaced=False)
+        route = {"step": chosen["step"], "outlet": chosen["outlet"], "is_audit": False}
         if chosen["step"]:
-            route = Result.objects.filter(step=chosen["step"], outlet=chosen["outlet"])
-            walks = walks.filter(Exists(route.filter(walk=OuterRef("id"), is_audit=False)))
-        return walks
+            walks = walks.filter(Exists(Result.objects.filter(walk=OuterRef("id"), **route)))
+        counted: Iterable[Any]
+        if chosen["show"] == "corrected" or (chosen["step"] and which):  # no rollup has these
+            counted = walks.values("traced_at").annotate(total=Count("*"))
+        elif chosen["step"]:
+            results = count_results(selection.version, selection.period, "traced_at", **route)
+            counted = (row for row in results if not row["replaced"])
+        else:
+            which &= selection.of_version & Q(replaced=False)
+            counted = count_walks(which, selection.period, "traced_at")
+        return Listing(walks, by_hour(counted), shown)
 
 
 class VerdictForm(forms.Form):

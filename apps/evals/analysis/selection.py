@@ -9,10 +9,12 @@ from zoneinfo import ZoneInfo
 
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.db.models import QuerySet
+from django.db.models import Max, Min, Q, QuerySet
 from django.http import HttpRequest, QueryDict
 from django.utils import timezone
 
+from apps.evals.counting import ALMOST_HOUR, Period
+from apps.evals.hours import WalkHour
 from apps.evals.models import Eval, Version, Walk
 
 DAY = timedelta(days=1)
@@ -46,6 +48,14 @@ class Selection:
     @property
     def end(self) -> datetime:
         return self.midnight(self.last + DAY)
+
+    @property
+    def period(self) -> Period:
+        return Period(self.start, self.end)
+
+    @property
+    def of_version(self) -> Q:
+        return Q(eval=self.version.eval_id, version=self.version.id)
 
     def lookups(self, prefix: str = "") -> dict[str, Any]:
         found = {
@@ -83,6 +93,18 @@ def _day_field(label: str) -> forms.DateField:
     )
 
 
+def _ends(eval: Eval, versions: list[int]) -> tuple[datetime | None, datetime | None]:
+    """When the oldest and the newest of their walks' traces began."""
+    which = Q(eval=eval, version__in=versions)
+    hours = WalkHour.objects.filter(which).aggregate(first=Min("traced_at"), last=Max("traced_at"))
+    if not hours["first"]:
+        return None, None
+    times = Walk.objects.filter(which).order_by("traced_at").values_list("traced_at", flat=True)
+    # Bounded, since other versions' walks share the index.
+    times = times.filter(traced_at__range=(hours["first"], hours["last"] + ALMOST_HOUR))
+    return times.first(), times.last()
+
+
 class SelectionForm(forms.Form):
     """What the URL leaves out is the newest version, from 30 days before its newest walk."""
 
@@ -101,12 +123,8 @@ class SelectionForm(forms.Form):
             for number in ids
         ]
         chosen = [pk for number, pk in ids.items() if str(number) == given["version"]]
-        times = eval.walks.filter(version__in=chosen).values_list("traced_at", flat=True)
         today = timezone.localdate(timezone=zone)
-        self.oldest, newest = (
-            self._day(times.order_by(order).first()) or today
-            for order in ("traced_at", "-traced_at")
-        )
+        self.oldest, newest = (self._day(each) or today for each in _ends(eval, chosen))
         given.setdefault("first", max(EARLIEST, min(newest, today) - DAY * (USUAL_DAYS - 1)))
         given.setdefault("last", max(newest, today))
         self.data = given

@@ -1,12 +1,9 @@
 """The list of evals, and what is done to a whole eval."""
 
 import json
-from collections.abc import Mapping
-from typing import Any
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
@@ -14,7 +11,8 @@ from django.views.decorators.http import require_POST
 from apps.evals import services
 from apps.evals.editor.forms import EvalForm
 from apps.evals.editor.starters import starters
-from apps.evals.models import Eval, Walk
+from apps.evals.models import Eval
+from apps.evals.rates import counts_by_eval, waiting_reviews
 from apps.organizations.access import ProjectRequest, project_view
 from apps.organizations.models import Role
 
@@ -29,18 +27,10 @@ def _eval(request: ProjectRequest, eval_id: int) -> Eval:
 def eval_list(request: ProjectRequest) -> HttpResponse:
     evals = request.project.evals.select_related("current").order_by("name")
     page = Paginator(evals, PAGE).get_page(request.GET.get("page"))
-    walks = Walk.objects.filter(eval__in=list(page), replaced=False).values("eval")
-    states = {state: Count("id", filter=Q(state=state)) for state in Walk.State.values}
-    totals = walks.annotate(**states, reviews=Count("id", filter=Q(in_review=True)))
-    by_eval = {row["eval"]: _with_rate(row) for row in totals}
-    rows = [(each, by_eval.get(each.id)) for each in page]
+    counts, reviews = counts_by_eval(request.project), waiting_reviews(request.project)
+    rows = [(each, counts[each.id], reviews.get(each.id, 0)) for each in page]
     context = {"page": page, "rows": rows, "starters": {} if rows else starters()}
     return render(request, "evals/list.html", context)
-
-
-def _with_rate(counts: Mapping[str, Any]) -> dict[str, Any]:
-    ended = counts["passed"] + counts["failed"]
-    return {**counts, "ended": ended, "rate": 100 * counts["passed"] / ended if ended else None}
 
 
 @project_view()

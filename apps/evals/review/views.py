@@ -2,7 +2,7 @@
 
 from django.contrib import messages
 from django.core.exceptions import ValidationError
-from django.db.models import Count, Min, Q, QuerySet
+from django.db.models import Count, OuterRef, QuerySet, Subquery
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -12,20 +12,21 @@ from apps.evals import services
 from apps.evals.analysis.forms import VerdictForm
 from apps.evals.analysis.subject import Subject
 from apps.evals.models import Walk
+from apps.evals.rates import waiting_reviews
 from apps.organizations.access import ProjectRequest, project_view
 
 KEYS = "1234567890abdefghijk"  # one for each category; c, q and s are taken
 
 
-def _chosen(request: ProjectRequest) -> str:
+def _chosen(request: ProjectRequest) -> int | None:
     """The id of the one eval that is being reviewed, if there is one."""
     given = request.GET.get("eval", "")
-    return given if given.isascii() and given.isdigit() and len(given) < 19 else ""
+    return int(given) if given.isascii() and given.isdigit() and len(given) < 19 else None
 
 
 def _waiting(request: ProjectRequest) -> QuerySet[Walk]:
     walks = services.review_queue(request.project)
-    return walks.filter(eval=int(chosen)) if (chosen := _chosen(request)) else walks
+    return walks if (chosen := _chosen(request)) is None else walks.filter(eval=chosen)
 
 
 def _stop(request: ProjectRequest) -> HttpResponse:
@@ -56,13 +57,15 @@ def _next(request: ProjectRequest, after: int = 0) -> HttpResponse:
 def queue(request: ProjectRequest) -> HttpResponse:
     if request.method == "POST":
         return _next(request)
-    held = Q(claimed_until__gt=timezone.now()) & ~Q(reviewer=request.user)
-    rows = (
-        services.review_queue(request.project)
-        .values("eval", "eval__name")
-        .annotate(count=Count("id"), held=Count("id", filter=held), since=Min("created_at"))
-        .order_by("since")
-    )
+    waiting, counts = services.review_queue(request.project), waiting_reviews(request.project)
+    held = waiting.filter(reviewer__isnull=False, claimed_until__gt=timezone.now()).order_by()
+    by_others = dict(held.exclude(reviewer=request.user).values_list("eval").annotate(Count("id")))
+    oldest = Walk.objects.filter(eval=OuterRef("id"), in_review=True).order_by("eval", "id")
+    evals = request.project.evals.annotate(since=Subquery(oldest.values("created_at")[:1]))
+    rows = [
+        (each, counts[each.id], by_others.get(each.id, 0))
+        for each in evals.filter(id__in=counts).order_by("since")
+    ]
     return render(request, "evals/review/queue.html", {"rows": rows})
 
 
@@ -103,7 +106,7 @@ def item(request: ProjectRequest, walk_id: int) -> HttpResponse:
         "waits": waits,
         "is_mine": waits and walk.reviewer == request.user,
         "is_held": waits and held,
-        "left": _waiting(request).count(),
+        "left": sum(waiting_reviews(request.project, eval_id=_chosen(request)).values()),
     }
     context |= Subject(walk).context()
     return render(request, "evals/review/item.html", context, status=400 if form.errors else 200)

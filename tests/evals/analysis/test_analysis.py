@@ -178,13 +178,27 @@ def test_a_long_period_is_drawn_in_weeks(web, eval, url):
     assert len(figures.buckets) <= 92 and sum(bucket.total for bucket in figures.buckets) == 1
 
 
-def test_only_a_large_count_is_kept_and_it_says_so(web, eval, url, monkeypatch):
-    monkeypatch.setattr("apps.evals.analysis.report.LARGE", 2)
-    pages = []
+def test_a_new_walk_shows_at_once(web, eval, url):
+    totals = []
     for _ in range(3):
         add_walk(eval, "failed", cheap=False)
-        pages.append(web.get(url))
-    pages.append(web.get(f"{url}?recount", follow=True))
+        totals.append(web.get(url).context["figures"].all.total)
 
-    assert [page.context["figures"].all.total for page in pages] == [1, 2, 2, 3]
-    assert ["Count again" in page.text for page in pages] == [False, True, True, True]
+    assert totals == [1, 2, 3]
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Asia/Kathmandu"])
+@pytest.mark.parametrize("query", [{}, {"state": "failed"}, {"step": "cheap", "outlet": "no"}])
+def test_pages_of_results_follow_one_another(web, eval, url, monkeypatch, zone, query):
+    monkeypatch.setattr("apps.evals.analysis.views.PAGE_SIZE", 3)
+    web.cookies["time_zone"], expected = zone, []
+    for number in range(11):
+        at = START.replace(hour=17) + timedelta(minutes=25 * (number // 2) * (number // 4))
+        passed = add_walk(eval, "passed", cheap=True, judge=0.9, at=at)
+        failed = add_walk(eval, "failed", cheap=False, at=at)
+        expected += [failed] if query else [passed, failed]
+
+    pages = range(1, (len(expected) + 2) // 3 + 1)
+    shown = [web.get(f"{url}results/", query | {"page": n}).context["page"] for n in pages]
+
+    assert [walk for page in shown for walk in page] == expected[::-1]
