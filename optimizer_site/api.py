@@ -6,8 +6,10 @@ from apps.billing.gate import Refused
 from apps.organizations.api import FullKey
 
 api = NinjaAPI(title="Optimizer", version="1", auth=FullKey(), urls_namespace="api")
+api.add_router("/alerts", "apps.alerts.api.router")
 api.add_router("/connections", "apps.providers.api.router")
 api.add_router("/evals", "apps.evals.api.router")
+api.add_router("/failures", "apps.failures.api.router")
 api.add_router("/jobs", "apps.jobs.api.router")
 api.add_router("/traces", "apps.traces.api.router")
 api.add_router("/usage", "apps.billing.api.router")

@@ -13,6 +13,9 @@ project_pages = [
     path("", include("apps.evaluators.urls")),
     path("", include("apps.jobs.urls")),
     path("", include("apps.evals.urls")),
+    path("", include("apps.alerts.urls")),
+    path("", include("apps.failures.urls")),
+    path("", include("apps.investigator.urls")),
 ]
 
 urlpatterns = [

@@ -15,7 +15,9 @@ from apps.organizations.invitations import invite
 from apps.organizations.keys import key_create
 from apps.organizations.models import Role
 from optimizer_site.api import api
+from tests.support.alerts import add_channel, fire
 from tests.support.billing import first_statement
+from tests.support.failures import add_failure
 from tests.support.jobs import finish, start
 from tests.support.people import client_of, join
 from tests.support.traces import add_trace
@@ -24,6 +26,7 @@ PARAMETER = re.compile(r"<(?:\w+:)?(\w+)>|{(\w+)}")
 # What may not be opened or changed below this role. A viewer may open the rest, and change nothing.
 ADMIN_ONLY = re.compile(
     r"/settings/(audit|members/.|keys|servicenow|connections/(new|\d+)/(test/|remove/)?$)"
+    r"|/alerts/channels/."
 )
 ADMIN_WRITES = re.compile(r"/settings/(connections/.+|members/|retention/)|/traces/setup/$")
 OWNER_ONLY = re.compile(r"/payment-method/return/")
@@ -55,12 +58,18 @@ def ids(project, owner, connection):
     invite(project.organization, email="new@example.com", role=Role.VIEWER, by=owner)
     saved = eval_save(project, starters()["json"].model_dump())
     walked = {"version": saved.version, "trace": trace, "traced_at": trace.started_at}
+    channel, incident = add_channel(project, "team@example.com", "email"), fire(project)
     return {
         "project": project.slug,
+        "channel_id": channel.id,
+        "delivery_id": incident.deliveries.get().id,
+        "incident_id": incident.id,
+        "rule_id": incident.rule_id,
         "case_id": job.cases.get().id,
         "connection_id": connection.id,
         "draft_id": draft_open(project, owner).id,
         "eval_id": saved.id,
+        "group_id": add_failure(project, "failed").group_id,
         "invitation_id": project.organization.invitations.get().id,
         "member_id": owner.memberships.get().id,
         "job_id": job.id,
@@ -88,7 +97,7 @@ def test_only_known_routes_lie_outside_a_project():
     outside = {route.split("/")[1] for route in routes()} - {"p"}
 
     assert outside == {
-        *("", "account", "admin", "api", "healthz", "projects", "sign-in", "sign-out", "v1"),
+        *("", "account", "admin", "api", "projects", "sign-in", "sign-out", "v1"),
         *("invitations", "sign-up", "stripe"),
     }
 
@@ -134,6 +143,7 @@ def test_the_api_needs_the_projects_own_full_key(ids, project, other_project):
             "resume": '{"model": "small"}',
             "decision": '{"outcome": "adopted", "why": "x"}',
         }.get(url.rpartition("/")[2], body)
+        body = '{"kind": "new_issues"}' if "/alerts/" in url else body
         return client.generic(method.upper(), url, body, "application/json").status_code
 
     ingest = key_create(project, name="Ingest", scope="ingest")

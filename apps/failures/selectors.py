@@ -1,33 +1,88 @@
 """Reads of failures. A failure's time is when its trace started, and days are UTC."""
 
 from datetime import date, datetime
+from typing import Any
 
-from django.db.models import Count, QuerySet
-from django.db.models.functions import TruncDate
+from django.db.models import Count, DateField, F, Func, OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import Cast
 
 from apps.failures.models import Failure, Group
 from apps.organizations.models import Project
+from apps.traces.filters.sql import Contains
+from apps.traces.filters.values import clean_text
+
+ORDERS = {
+    "count": ("Most failures", "-recent"),
+    "users": ("Most users", "-recent_users"),
+    "last_seen": ("Last seen", "-last_seen"),
+    "first_seen": ("Newest", "-first_seen"),
+}
 
 
 def failures_in(
     project: Project, since: datetime | None = None, until: datetime | None = None
 ) -> QuerySet[Failure]:
-    failures = Failure.objects.filter(project=project)
-    if since:
-        failures = failures.filter(started_at__gte=since)
+    failures = _since(Failure.objects.filter(project=project), since)
     return failures.filter(started_at__lt=until) if until else failures
+
+
+def failures_of(group: Group, since: datetime | None) -> QuerySet[Failure]:
+    return _since(Failure.objects.filter(group=group), since)
+
+
+def _since(failures: QuerySet[Failure], since: datetime | None) -> QuerySet[Failure]:
+    return failures.filter(started_at__gte=since) if since else failures
 
 
 def counts_per_day(failures: QuerySet[Failure]) -> dict[date, int]:
     """Days without a failure are left out."""
-    return dict(failures.values_list(TruncDate("started_at")).annotate(n=Count("*")).order_by())
+    day = Cast("started_at", DateField())  # on SQLite, TruncDate calls Python for each row
+    return dict(failures.values_list(day).annotate(n=Count("*")).order_by())
 
 
 def top_groups(
     project: Project, since: datetime | None, until: datetime | None = None, *, limit: int = 5
 ) -> list[tuple[Group, int]]:
     """The groups with the most failures in the window, each with that number."""
-    counts = failures_in(project, since, until).values_list("group").annotate(n=Count("*"))
-    top = dict(counts.order_by("-n", "group")[:limit])
-    groups = project.groups.in_bulk(top)
-    return [(groups[group_id], count) for group_id, count in top.items()]
+    failures = _since(Failure.objects.filter(group=OuterRef("id")), since)
+    failures = failures.filter(started_at__lt=until) if until else failures
+    groups = select_groups(project, since).annotate(n=_count(failures))
+    return [(group, group.n) for group in groups.order_by("-n", "id")[:limit] if group.n]
+
+
+def select_groups(
+    project: Project, since: datetime | None, *, agent: str = "", source: str = "", q: str = ""
+) -> QuerySet[Group]:
+    """The groups that have a failure since then."""
+    groups = project.groups.filter(count__gt=0)
+    if since:
+        groups = groups.filter(last_seen__gte=since)
+    if agent:
+        groups = groups.filter(agent=clean_text(agent))
+    if source:
+        groups = groups.filter(source=source)
+    for text in clean_text(q).split():
+        found = [Q(Contains(column, text)) for column in ("pattern", "tool", "agent")]
+        groups = groups.filter(Q(*found, _connector=Q.OR))
+    return groups
+
+
+def ranked(groups: QuerySet[Group], since: datetime | None, sort: str = "count") -> QuerySet[Any]:
+    """In order, each with `recent` and `recent_users`: its figures since then."""
+    recent: Any = F("count")
+    users: Any = F("users")
+    if since:
+        failures = Failure.objects.filter(group=OuterRef("id"), started_at__gte=since)
+        recent = _count(failures)
+        users = _count(failures.filter(user_id__gt=""), "COUNT(DISTINCT user_id)")
+    return groups.annotate(recent=recent, recent_users=users).order_by(ORDERS[sort][1], "id")
+
+
+def _count(failures: QuerySet[Failure], sql: str = "COUNT(*)") -> Subquery:
+    return Subquery(failures.values(n=Func(template=sql, output_field=Group.count.field)))
+
+
+def commonest(failures: QuerySet[Failure], column: str, limit: int = 10) -> list[tuple[str, int]]:
+    """The users or the releases that have the most of these failures."""
+    counts = failures.filter(**{f"{column}__gt": ""}).values_list(column).annotate(n=Count("*"))
+    return list(counts.order_by("-n", column)[:limit])

@@ -1,0 +1,44 @@
+from typing import Any
+
+from django import forms
+
+from apps.failures.models import Group
+from apps.failures.selectors import ORDERS
+from apps.failures.trends import WINDOWS
+from apps.traces.filters.values import MAX_TEXT
+
+DEFAULTS = {"window": "30d", "sort": "count"}
+
+
+class WindowForm(forms.Form):
+    window = forms.ChoiceField(choices={name: each[0] for name, each in WINDOWS.items()})
+
+    def __init__(self, query: dict[str, Any]) -> None:
+        super().__init__(DEFAULTS | {name: value for name, value in query.items() if value})
+        self.is_valid()
+
+    def chosen(self, name: str) -> str:
+        """A value that was refused shows its error, and the page goes on without it."""
+        return self.cleaned_data.get(name, DEFAULTS.get(name, ""))
+
+
+class ListForm(WindowForm):
+    q = forms.CharField(
+        label="Search",
+        required=False,
+        max_length=MAX_TEXT,
+        widget=forms.SearchInput({"placeholder": "Error, tool or agent"}),
+    )
+    agent = forms.CharField(required=False, max_length=200, strip=False, widget=forms.Select)
+    source = forms.ChoiceField(required=False, choices=[("", "All"), *Group.Source.choices])
+    sort = forms.ChoiceField(choices={name: each[0] for name, each in ORDERS.items()})
+    field_order = ["q"]
+
+    def offer_agents(self, agents: list[str]) -> None:
+        names = sorted({*agents, self.chosen("agent")} - {""})
+        self.fields["agent"].widget.choices = [("", "All"), *((name, name) for name in names)]
+
+
+class DetailForm(WindowForm):
+    user = forms.CharField(required=False, strip=False, widget=forms.HiddenInput)
+    release = forms.CharField(required=False, strip=False, widget=forms.HiddenInput)

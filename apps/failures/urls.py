@@ -1,0 +1,9 @@
+from django.urls import path
+
+from apps.failures import views
+
+app_name = "failures"
+urlpatterns = [
+    path("failures/", views.group_list, name="list"),
+    path("failures/<int:group_id>/", views.group_detail, name="detail"),
+]

@@ -1,0 +1,67 @@
+from django.core.paginator import Paginator
+from django.db.models import Count, Min, Prefetch, prefetch_related_objects
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+
+from apps.failures import panels, selectors
+from apps.failures.forms import DetailForm, ListForm
+from apps.failures.models import Failure
+from apps.failures.trends import trend_of, trends, window_of
+from apps.organizations.access import ProjectRequest, project_view
+from apps.traces.models import Trace
+
+GROUPS_PER_PAGE = 25
+EXAMPLES_PER_PAGE = 20
+
+
+@project_view()
+def group_list(request: ProjectRequest) -> HttpResponse:
+    project, form = request.project, ListForm(request.GET.dict())
+    every = selectors.select_groups(project, None)
+    form.offer_agents(list(every.values_list("agent", flat=True).distinct()))
+    ever = every.aggregate(groups=Count("*"), oldest=Min("first_seen"))
+    window = window_of(form.chosen("window"), ever["oldest"])
+    only = {name: form.chosen(name) for name in ("agent", "source", "q")}
+    groups = selectors.select_groups(project, window.since, **only)
+    in_order = selectors.ranked(groups, window.since, form.chosen("sort"))
+    pages = Paginator(in_order.prefetch_related(*panels.prefetches), GROUPS_PER_PAGE)
+    page = pages.get_page(request.GET.get("page"))
+    counts = trends(list(page), window)
+    context = {
+        "form": form,
+        "window": window,
+        "page": page,
+        "rows": [(group, counts[group.id]) for group in page],
+        "has_groups": ever["groups"] > 0,
+        "has_traces": ever["groups"] or project.traces.exists(),
+    }
+    return render(request, "failures/list.html", context)
+
+
+@project_view()
+def group_detail(request: ProjectRequest, group_id: int) -> HttpResponse:
+    groups, form = request.project.groups.filter(id=group_id), DetailForm(request.GET.dict())
+    oldest = get_object_or_404(groups).first_seen
+    window = window_of(form.chosen("window"), oldest)
+    group = get_object_or_404(selectors.ranked(groups, window.since))
+    failures = examples = selectors.failures_of(group, window.since)
+    if user := form.chosen("user"):
+        examples = examples.filter(user_id=user, user_id__gt="")
+    if release := form.chosen("release"):
+        examples = examples.filter(release=release)
+    ids = examples.order_by("-started_at").values_list("id", flat=True)
+    page = Paginator(ids, EXAMPLES_PER_PAGE).get_page(request.GET.get("page"))
+    shown = list(Failure.objects.filter(id__in=list(page)).order_by("-started_at", "-id"))
+    prefetch_related_objects(shown, Prefetch("trace", Trace.objects.only("external_id", "input")))
+    prefetch_related_objects([group], *panels.prefetches)
+    context = {
+        "form": form,
+        "window": window,
+        "group": group,
+        "trend": trend_of(group, window),
+        "users": selectors.commonest(failures, "user_id"),
+        "releases": selectors.commonest(failures, "release"),
+        "page": page,
+        "examples": shown,
+    }
+    return render(request, "failures/detail.html", context)
