@@ -225,6 +225,8 @@ BEAT_SECONDS = {
     "apps.traces.files.tasks.sweep": 5,
     "apps.billing.stripe.tasks.sweep": 5,
     "apps.integrations.tasks.sweep": 5,
+    "apps.alerts.tasks.sweep": 2,
+    "apps.alerts.tasks.deliver": 2,
     "apps.jobs.tasks.sweep": 2,
     "apps.investigator.tasks.sweep": 1,
     "apps.evals.tasks.sweep": 1,

@@ -1,0 +1,17 @@
+from django.db import transaction
+
+from apps.alerts.channels.delivery import channel_hurry
+from apps.alerts.channels.senders import new_secret
+from apps.alerts.models import Channel
+from apps.core.fields import encrypt
+
+
+@transaction.atomic
+def channel_save(channel: Channel, *, renew_secret: bool = False) -> str:
+    """Returns a webhook's signing secret if it is new, for the one time that it is shown."""
+    secret = ""
+    if channel.kind == Channel.Kind.WEBHOOK and (renew_secret or not channel.id):
+        channel.encrypted_secret = encrypt(secret := new_secret())
+    channel.save()
+    channel_hurry(channel)
+    return secret

@@ -1,0 +1,126 @@
+"""Check the rules that are due, and open and clear their incidents."""
+
+import time
+import uuid
+from dataclasses import asdict
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import Exists, Max, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from apps.alerts import issue_rules
+from apps.alerts.incidents import incident_end, incident_open, incidents_close
+from apps.alerts.models import Delivery, Incident, Rule
+from apps.alerts.readings import Reading, Verdict, condition, read
+from apps.alerts.scoring import why_stopped
+from apps.core import leases
+from apps.issues.models import Event as IssueEvent
+
+Event = Delivery.Event
+FIRING, STOPPED = Incident.Kind.FIRING, Incident.Kind.STOPPED
+
+TURN_SECONDS = 20
+
+
+def interval(rule: Rule) -> timedelta:
+    """A long window costs more to read, and changes more slowly."""
+    return min(max(rule.window / 120, timedelta(seconds=10)), timedelta(minutes=5))
+
+
+def time_to_clear(rule: Rule) -> timedelta:
+    """How long a rule must stay healthy, so that a value on its threshold fires once."""
+    return min(max(rule.window / 4, timedelta(minutes=5)), timedelta(hours=6))
+
+
+def _woken() -> QuerySet[Rule]:
+    """Rules on issues do not wait for their time once an issue has changed."""
+    news = IssueEvent.objects.filter(project=OuterRef("project"), id__gt=OuterRef("seen_event_id"))
+    resting = Q(kind__in=Rule.ON_ISSUES, owner="", due_at__gt=timezone.now())
+    return Rule.objects.filter(resting, Exists(news))
+
+
+def any_due() -> bool:
+    if woken := list(_woken().values_list("id", flat=True)):
+        Rule.objects.filter(id__in=woken, owner="", paused=False).update(due_at=timezone.now())
+    return Rule.objects.filter(due_at__lte=timezone.now()).exists()
+
+
+def check_due() -> None:
+    began, deadline = timezone.now(), time.monotonic() + TURN_SECONDS
+    while time.monotonic() < deadline and not leases.worker_stopping.is_set():
+        owner, due = uuid.uuid4().hex, Rule.objects.filter(due_at__lte=began)
+        with transaction.atomic():  # the one that has waited longest, of those that are free
+            free = due.select_for_update(skip_locked=True, no_key=True).order_by("due_at")
+            rule_id = free.values_list("id", flat=True).first()
+            if not rule_id:
+                return
+            row = Rule.objects.filter(id=rule_id)
+            row.update(owner=owner, due_at=leases.lease_end())
+            rule = row.select_related("project", "eval__current").get()
+        with leases.kept_alive(row, owner):
+            check(rule)
+
+
+def measure(rule: Rule, now: datetime, *, was_stopped: bool) -> tuple[Reading, str]:
+    """Its reading, and why its eval has stopped scoring if it has."""
+    if rule.kind in Rule.ON_ISSUES:
+        return issue_rules.read(rule, now), ""
+    on_eval = rule.kind in Rule.ON_EVALS
+    return read(rule, now), why_stopped(rule, now, was_stopped=was_stopped) if on_eval else ""
+
+
+def check(rule: Rule) -> None:
+    """It measures outside any transaction, and writes nothing if the rule is no longer its own."""
+    now = timezone.now()
+    if rule.kind in Rule.ON_ISSUES:  # first, so that an event during the check wakes it again
+        events = IssueEvent.objects.filter(project=rule.project)
+        rule.seen_event_id = events.aggregate(newest=Max("id", default=0))["newest"]
+    reading, stopped = measure(rule, now, was_stopped=bool(_open(rule, STOPPED)))
+    mine = Rule.objects.filter(id=rule.id, owner=rule.owner)
+    with transaction.atomic():
+        if not mine.select_for_update(no_key=True).values("id"):
+            return
+        if rule.kind in Rule.ON_ISSUES:
+            issue_rules.follow(rule)
+        else:
+            _follow_scoring(rule, stopped)
+            _follow_reading(rule, reading, now, may_clear=not stopped)
+        mine.update(
+            owner="",
+            due_at=now + interval(rule),
+            checked_at=now,
+            reading=asdict(reading),
+            healthy_since=rule.healthy_since,
+            seen_event_id=rule.seen_event_id,
+        )
+
+
+def _open(rule: Rule, kind: str) -> Incident | None:
+    return rule.incidents.filter(kind=kind, cleared_at=None).first()
+
+
+def _follow_scoring(rule: Rule, stopped: str) -> None:
+    incident = _open(rule, STOPPED)
+    if stopped and not incident:
+        incident_open(rule, STOPPED, stopped)
+    elif incident and not stopped:
+        incident_end(incident, Event.RESUMED, f"“{rule.eval}” is scoring again.")
+    elif incident and incident.summary != stopped:  # the page has the present reason
+        incident.summary = stopped
+        incident.save(update_fields=["summary"])
+    if rule.kind in Rule.ON_EVALS and not rule.eval:  # a firing could never clear
+        incidents_close(rule, "Its eval was deleted", kind=FIRING)
+
+
+def _follow_reading(rule: Rule, reading: Reading, now: datetime, *, may_clear: bool) -> None:
+    incident, found = _open(rule, FIRING), f"{reading.value} ({reading.detail})"
+    if not incident and reading.verdict == Verdict.BREACHED:
+        incident_open(rule, FIRING, f"{condition(rule)}: it is {found}.")
+    if not (incident and may_clear and reading.verdict == Verdict.HEALTHY):
+        rule.healthy_since = None
+        return
+    rule.healthy_since = rule.healthy_since or now
+    if now - rule.healthy_since >= time_to_clear(rule):
+        incident_end(incident, Event.CLEARED, f"It is back within its threshold: {found}.")
+        rule.healthy_since = None

@@ -1,0 +1,87 @@
+from decimal import Decimal
+from typing import Any
+
+from django import forms
+from django.core.validators import MaxValueValidator, MinValueValidator
+
+from apps.alerts.models import Rule
+from apps.alerts.readings import condition
+from apps.core.text import storable
+
+Kind = Rule.Kind
+
+# By kind: the threshold's label and first value, and what the minimum counts and its first value.
+WORDING: dict[str, tuple[str, int | None, str, int]] = {
+    Kind.PASS_RATE: ("Fire below (%)", 90, "Passed and failed walks", 20),
+    Kind.ERROR_RATE: ("Fire above (%)", 10, "Walks that have ended", 20),
+    Kind.FAILURE_RATE: ("Fire above (%)", 10, "Finished traces", 20),
+    Kind.SPEND: ("Fire above (US$)", None, "Priced traces", 1),
+    Kind.NEW_ISSUES: ("", None, "New issues", 1),
+    Kind.REGRESSED_ISSUES: ("", None, "Regressed issues", 1),
+}
+MAX_ISSUE_COUNT, MAX_COUNT = 100, 1_000_000
+
+
+class RuleForm(forms.ModelForm):
+    """The fields of one kind of rule, which is the instance's."""
+
+    class Meta:
+        model = Rule
+        fields = ["eval", "agent", "threshold", "window_minutes", "min_count", "channels", "name"]
+        widgets = {
+            "agent": forms.TextInput(attrs={"list": "agents", "autocomplete": "off"}),
+            "channels": forms.CheckboxSelectMultiple,
+        }
+        help_texts = {
+            "agent": "Leave it empty for all agents together.",
+            "name": "Leave it empty to name the rule after its condition.",
+        }
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        rule, fields = self.instance, dict[str, Any](self.fields)
+        label, threshold, counted, count = WORDING[rule.kind]
+        on_issues = rule.kind in Rule.ON_ISSUES
+        fields["name"].required = False
+        fields["eval"].required = fields["threshold"].required = True
+        fields["eval"].queryset = rule.project.evals.order_by("name")
+        fields["eval"].empty_label = "Choose an eval"
+        fields["channels"].queryset = rule.project.channels.all()
+        fields["threshold"].label = label
+        fields["threshold"].widget.attrs["step"] = "any"
+        fields["threshold"].validators.append(MinValueValidator(0))
+        fields["min_count"].help_text = f"{counted} in the window."
+        most = MAX_ISSUE_COUNT if on_issues else MAX_COUNT
+        fields["min_count"].validators += [MinValueValidator(1), MaxValueValidator(most)]
+        if not rule.id:
+            self.initial |= {"threshold": threshold, "min_count": count}
+            self.initial["channels"] = list(fields["channels"].queryset)
+        elif rule.threshold is not None:
+            self.initial["threshold"] = f"{rule.threshold.normalize():f}"
+        if rule.name == self._own_name():  # so that it follows the condition
+            self.initial["name"] = ""
+        used = {
+            "eval": rule.kind in Rule.ON_EVALS,
+            "agent": rule.kind in Rule.ON_AGENTS,
+            "threshold": not on_issues,
+        }
+        self.fields = {name: field for name, field in fields.items() if used.get(name, True)}
+
+    def _own_name(self) -> str:
+        return storable(condition(self.instance), 80) if self.instance.min_count else ""
+
+    def clean_name(self) -> str:
+        return " ".join(self.cleaned_data["name"].split())
+
+    def clean_threshold(self) -> Decimal:
+        threshold, kind = self.cleaned_data["threshold"], self.instance.kind
+        if kind == Kind.PASS_RATE and not 0 < threshold <= 100:
+            raise forms.ValidationError("Enter more than 0 and at most 100, or it could not fire.")
+        if kind in (Kind.ERROR_RATE, Kind.FAILURE_RATE) and threshold >= 100:
+            raise forms.ValidationError("Enter less than 100, or it could not fire.")
+        return threshold
+
+    def rule(self) -> Rule:
+        """Of a valid form. It is not saved yet."""
+        self.instance.name = self.cleaned_data["name"] or self._own_name()
+        return self.instance

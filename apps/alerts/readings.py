@@ -1,0 +1,121 @@
+"""What a rule's window holds now. The form's present value and each check both come from here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from decimal import Decimal
+from enum import StrEnum
+
+from apps.alerts.models import WINDOWS, Rule
+from apps.core.templatetags.figures import counted, money, rate
+from apps.evals.rates import Counts, counts_by_eval
+from apps.failures.selectors import failures_in
+from apps.traces import volume
+from apps.traces.models import Trace
+
+Kind = Rule.Kind
+
+
+class Verdict(StrEnum):
+    BREACHED = "breached"
+    HEALTHY = "healthy"
+    UNKNOWN = "unknown"  # it neither fires nor clears
+
+
+@dataclass(frozen=True)
+class Reading:
+    verdict: Verdict
+    value: str
+    detail: str
+
+
+def condition(rule: Rule) -> str:
+    """The rule in words, such as: Pass rate of “Tone” below 90% over 1 hour."""
+    window = WINDOWS[rule.window_minutes]
+    if rule.threshold is None:
+        noun = "new issue" if rule.kind == Kind.NEW_ISSUES else "regressed issue"
+        if rule.min_count == 1:
+            return f"Any {noun}"
+        return f"{counted(rule.min_count, noun)} within {window}"
+    if rule.kind in Rule.ON_EVALS:
+        subject = f"“{rule.eval}”" if rule.eval else "a deleted eval"
+    else:
+        subject = f"“{rule.agent}”" if rule.agent else "all agents"
+    limit = rate(rule.threshold) if rule.kind == Kind.SPEND else f"{rule.threshold.normalize():f}%"
+    side = "below" if rule.kind == Kind.PASS_RATE else "above"
+    return f"{rule.kind.replace('_', ' ').capitalize()} of {subject} {side} {limit} over {window}"
+
+
+def read(rule: Rule, now: datetime) -> Reading:
+    return READERS[rule.kind](rule, now)
+
+
+def walk_counts(rule: Rule, now: datetime, span: timedelta) -> Counts:
+    if not rule.eval:
+        return Counts()
+    definition = rule.eval.version.definition
+    if definition.scope == "conversation":  # it is walked only after its quiet minutes
+        now -= timedelta(minutes=definition.quiet_minutes)
+    return counts_by_eval(rule.project, now - span, now, eval_id=rule.eval.id)[rule.eval.id]
+
+
+def _share(rule: Rule, count: int, of: int, noun: str, verb: str) -> Reading:
+    value = f"{count / of:.1%}" if of else "–"
+    detail = f"{count:,} of {counted(of, noun)} {verb}"
+    if of < rule.min_count:
+        return Reading(
+            Verdict.UNKNOWN, value, f"{detail}; it takes {counted(rule.min_count, noun)}"
+        )
+    excess = 100 * count - (rule.threshold or 0) * of
+    is_breached = excess < 0 if rule.kind == Kind.PASS_RATE else excess > 0
+    return Reading(Verdict.BREACHED if is_breached else Verdict.HEALTHY, value, detail)
+
+
+def _pass_rate(rule: Rule, now: datetime) -> Reading:
+    share = walk_counts(rule, now, rule.window).pass_rate
+    return _share(rule, share.count, share.of, "scored walk", "passed")
+
+
+def _error_rate(rule: Rule, now: datetime) -> Reading:
+    counts = walk_counts(rule, now, rule.window)
+    return _share(rule, counts.errored, counts.errored + counts.pass_rate.of, "walk", "errored")
+
+
+def _traffic(rule: Rule, now: datetime) -> volume.Volume:
+    only = {"agent": rule.agent} if rule.agent else {}
+    return volume.total(rule.project, now - rule.window, now, **only)
+
+
+def _failure_rate(rule: Rule, now: datetime) -> Reading:
+    failures = failures_in(rule.project, now - rule.window, now)
+    failures = failures.exclude(trace__status=Trace.Status.RUNNING)
+    if rule.agent:
+        failures = failures.filter(trace__agent=rule.agent)
+    failed, traces = failures.values("trace").distinct().count(), _traffic(rule, now).traces
+    return _share(rule, min(failed, traces), traces, "trace", "had a failure")
+
+
+def _spend(rule: Rule, now: datetime) -> Reading:
+    traffic, limit = _traffic(rule, now), rule.threshold or Decimal(0)
+    priced = traffic.traces - traffic.unpriced
+    value, detail = money(traffic.cost), counted(priced, "priced trace")
+    if traffic.unpriced:
+        value = f"at least {value}" if priced else money(None)
+        detail += f", and {traffic.unpriced:,} unpriced whose cost is unknown"
+    if traffic.cost > limit:
+        if priced >= rule.min_count:
+            return Reading(Verdict.BREACHED, value, detail)
+        needed = counted(rule.min_count, "priced trace")
+        return Reading(Verdict.UNKNOWN, value, f"{detail}; it takes {needed}")
+    # Few traces hide no spend, but unpriced ones may: as much as the others cost on average, say.
+    if traffic.unpriced and (not priced or traffic.cost * traffic.traces > limit * priced):
+        return Reading(Verdict.UNKNOWN, value, detail)
+    return Reading(Verdict.HEALTHY, value, detail)
+
+
+READERS: dict[str, Callable[[Rule, datetime], Reading]] = {
+    Kind.PASS_RATE: _pass_rate,
+    Kind.ERROR_RATE: _error_rate,
+    Kind.FAILURE_RATE: _failure_rate,
+    Kind.SPEND: _spend,
+}
