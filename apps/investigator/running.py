@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from apps.billing import executions, spend
 from apps.core.leases import claim, kept_alive
-from apps.core.text import storable, to_json
+from apps.core.text import storable
 from apps.investigator.models import MAX_STEPS, Investigation, Sighting, Step
 from apps.investigator.prompt import request_for
 from apps.investigator.services import IDLE, erase
@@ -38,9 +38,7 @@ def take_step(investigation_id: int) -> bool:
         if reply.failure and not reply.answered:
             rows.filter(owner=owner).update(**_put_off(investigation, reply.failure))
             return False
-        # Not the model's own words, or it could vouch for an id by having used it before.
-        shown = to_json([step.results for step in steps])
-        desk = Desk(investigation, shown)
+        desk = Desk(investigation, [result for step in steps for result in step.results])
         step = Step(investigation=investigation, number=len(steps) + 1, spend=reply.cost)
         if reply.message and not reply.failure:
             step.message = reply.message

@@ -18,6 +18,7 @@ from apps.traces.store import load_spans
 
 Depth = Sighting.Depth
 
+FENCE = "<trace_data>"
 CALLS_PER_STEP = 3
 PAGE_CHARACTERS = 10_000
 PAGE_TRACES = 10
@@ -85,8 +86,10 @@ class Refusal(Exception):
 class Desk:
     """Runs one step's tool calls, and notes which traces they showed."""
 
-    def __init__(self, investigation: Investigation, shown: str) -> None:
-        self.issue, self.shown = investigation.issue, shown
+    def __init__(self, investigation: Investigation, earlier_results: list[str]) -> None:
+        self.issue = investigation.issue
+        # Without refusals, which repeat the model's own words.
+        self.shown = "".join(text for text in earlier_results if text.startswith(FENCE))
         self.traces = self.issue.project.traces.all()
         # As it was before this step: the model has not yet seen what the step's own calls give.
         read = investigation.sightings.filter(depth__gte=Depth.READ)
@@ -171,4 +174,4 @@ class Desk:
 
 
 def untrusted(text: str) -> str:
-    return f"<trace_data>\n{fenced(text)}\n</trace_data>"
+    return f"{FENCE}\n{fenced(text)}\n</trace_data>"

@@ -16,12 +16,13 @@ from apps.issues.services import open_from_group
 from apps.providers.connections import ModelChoice
 from apps.providers.wire.openai_messages import read_message, read_tool
 from apps.traces.deletion import traces_delete
+from tests.fakes.all import on_each_provider
+from tests.fakes.base import Said
 from tests.support.billing import execute, subscribe
 from tests.support.failures import add_failure
 from tests.support.provider import completion, error
 from tests.support.traces import add_trace, call_span, said
 
-pytestmark = pytest.mark.django_db(transaction=True)
 
 LIST = ("list_traces", {"which": "failing"})
 READ = ("read_trace", {"trace": "failing-1"})
@@ -156,6 +157,18 @@ def test_it_stops_at_the_step_limit(investigate, provider, project):
     assert [n for n, body in enumerate(provider.requests, 1) if "tool_choice" in body] == [
         MAX_STEPS
     ]
+
+
+@on_each_provider
+def test_every_provider_takes_each_kind_of_step(issue, fake, project, monkeypatch):
+    monkeypatch.setattr("apps.investigator.prompt.MAX_STEPS", 3)
+    replies = iter([Said(tool="list_traces"), Said("Hm."), Said(tool="conclude")])
+    fake.answer = lambda asked: next(replies)
+    choice = ModelChoice(fake.connect(project), fake.model)
+    started = services.investigation_start(issue, choice, by=None)
+
+    assert [take_step(started.id) for _ in range(3)] == [True] * 3
+    assert prompt.LAST_STEP in fake.calls[-1].text and len(fake.calls[-1].tools) == 4
 
 
 def test_only_answered_calls_are_steps(investigate, project):
