@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: install run test lint
+.PHONY: install run test lint drill
 
 install: .venv/.installed
 
@@ -22,6 +22,9 @@ test: .venv/.installed-dev
 	@command -v chromium >/dev/null || $(BIN)/playwright install chromium --only-shell \
 		|| echo "No Chromium could be installed, so the browser tests are skipped."
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+drill: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.drill $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
