@@ -38,7 +38,8 @@ def origins(spans: list[SpanRecord]) -> list[SpanRecord]:
                 found.append(span)
             elif cause.error == BARE:
                 cause.error = span.error
-            below.failed = [span]
+            # While the error has no words, the origin waits for those of a span further up.
+            below.failed = [cause if cause and cause.error == BARE else span]
         elif span.kind in WORK:
             below.worked_at = max(below.worked_at, span.started_at.timestamp())
         beside.failed = sorted(beside.failed + below.failed, key=_end)[-MAX_COMPARED:]

@@ -4,3 +4,6 @@ from django.dispatch import Signal
 # the transaction that stores them. The project's lock is held, and the groups' figures are current.
 # A failure whose group, time, release or user changes is stored anew, and so is sent again.
 failures_recorded = Signal()
+
+# Sent with `group_ids` inside the transaction that removes some of those groups' failures.
+failures_removed = Signal()

@@ -13,7 +13,7 @@ from apps.core import bulk
 from apps.core.batches import batched
 from apps.failures.kinds import Kind, groups_for
 from apps.failures.models import Failure, Group
-from apps.failures.signals import failures_recorded
+from apps.failures.signals import failures_recorded, failures_removed
 from apps.organizations.models import Project
 
 MAX_MESSAGE = 500
@@ -98,6 +98,7 @@ def _remove(failures: list[Failure], groups: dict[int, Group]) -> None:
     ends = [Subquery(times.order_by(order)[:1]) for order in ("started_at", "-started_at")]
     for group_id, first, last in Group.objects.filter(id__in=users).values_list("id", *ends):
         groups[group_id].first_seen, groups[group_id].last_seen = first, last
+    failures_removed.send(None, group_ids=list(users))
 
 
 def _without_failures(pairs: set[tuple[int, str]]) -> Iterable[tuple[int, str]]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from math import ceil
 
@@ -12,6 +12,7 @@ from django.utils import timezone
 from apps.failures.models import Group
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+EARLIEST, LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 WINDOWS = {
     "24h": ("Last 24 hours", HOUR, 24),
     "7d": ("Last 7 days", DAY, 7),
@@ -46,7 +47,7 @@ def window_of(name: str, oldest: datetime | None = None) -> Window:
     if not bars:
         days = max(1, ceil((end - (oldest or now)) / DAY / ALL_TIME_BARS))
         step, bars = DAY * days, ALL_TIME_BARS
-    room = (end - datetime(1, 1, 1, tzinfo=end.tzinfo)) // step
+    room = (end - EARLIEST) // step
     starts = [end - step * back for back in range(min(bars, room), 0, -1)]
     return Window(label, step, starts, None if name == "all" else starts[0])
 
@@ -55,9 +56,9 @@ def trends(groups: list[Group], window: Window) -> dict[int, list[int]]:
     """Each group's count for each bar. Ranges of the index spare a pass that sorts every row."""
     if not groups:
         return {}
-    edges = [*window.starts, datetime.max.replace(tzinfo=window.starts[0].tzinfo)]
-    edges = [connection.ops.adapt_datetimefield_value(edge) for edge in edges]
-    bars = [value for bar in pairwise(edges) for value in bar]
+    edges = [window.since or EARLIEST, *window.starts[1:], LATEST]
+    adapted = map(connection.ops.adapt_datetimefield_value, edges)
+    bars = [value for bar in pairwise(adapted) for value in bar]
     with connection.cursor() as cursor:
         cursor.execute(
             f"""SELECT g.column1, (
