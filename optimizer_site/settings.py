@@ -227,6 +227,7 @@ BEAT_SECONDS = {
     "apps.integrations.tasks.sweep": 5,
     "apps.alerts.tasks.sweep": 2,
     "apps.alerts.tasks.deliver": 2,
+    "apps.issues.tasks.sweep": 2,
     "apps.jobs.tasks.sweep": 2,
     "apps.investigator.tasks.sweep": 1,
     "apps.evals.tasks.sweep": 1,

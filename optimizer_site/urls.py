@@ -15,6 +15,7 @@ project_pages = [
     path("", include("apps.evals.urls")),
     path("", include("apps.alerts.urls")),
     path("", include("apps.failures.urls")),
+    path("", include("apps.issues.urls")),
     path("", include("apps.investigator.urls")),
 ]
 

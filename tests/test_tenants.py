@@ -10,6 +10,7 @@ from apps.evals.editor.starters import starters
 from apps.evals.services import eval_save
 from apps.evaluators import catalog
 from apps.evaluators.models import Template
+from apps.issues.services import open_from_traces
 from apps.jobs.drafts import draft_open
 from apps.organizations.invitations import invite
 from apps.organizations.keys import key_create
@@ -74,7 +75,7 @@ def ids(project, owner, connection):
         "member_id": owner.memberships.get().id,
         "job_id": job.id,
         "key_id": project.api_keys.get().id,
-        "number": 1,
+        "number": open_from_traces(project, [trace.id], "Rude").number,  # and a version's
         "rescore_id": saved.rescores.create(
             version=saved.version, cursor=0, first_id=0, total=0
         ).id,
@@ -140,6 +141,7 @@ def test_the_api_needs_the_projects_own_full_key(ids, project, other_project):
         body = '{"name": "x", "base_url": "https://x.test"}' if method == "put" else "{}"
         body = {
             "extend": '{"traces": 1}',
+            "comments": '{"text": "x"}',
             "resume": '{"model": "small"}',
             "decision": '{"outcome": "adopted", "why": "x"}',
         }.get(url.rpartition("/")[2], body)

@@ -1,11 +1,18 @@
 from django.apps import AppConfig
+from django.db.models.signals import pre_delete
 
 
 class IssuesConfig(AppConfig):
     name = "apps.issues"
 
     def ready(self) -> None:
-        from apps.failures.signals import failures_recorded
-        from apps.issues.watch import on_failures
+        from apps.failures import panels
+        from apps.failures.signals import failures_recorded, failures_removed
+        from apps.issues import deletion, watch
+        from apps.traces.deletion import traces_deleting
 
-        failures_recorded.connect(on_failures)
+        failures_recorded.connect(watch.on_failures)
+        failures_removed.connect(deletion.on_failures_removed)
+        traces_deleting.connect(deletion.on_traces_deleting)
+        pre_delete.connect(deletion.on_member_left, sender="organizations.Membership")
+        panels.prefetches.append("issues")

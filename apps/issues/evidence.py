@@ -18,12 +18,15 @@ def failing_traces(issue: Issue) -> QuerySet[Trace]:
     return Trace.objects.filter(project=issue.project_id, id__in=ids)
 
 
-def newest_ids(issue: Issue, limit: int) -> list[int]:
-    """The ids of its latest failing traces, found without reading the rest."""
-    failed = failures_of(issue).order_by("-started_at").values_list("started_at", "trace")
-    chosen = issue.chosen.order_by("-started_at").values_list("started_at", "id")
-    newest = sorted({*failed.distinct()[:limit], *chosen[:limit]}, reverse=True)
-    return list(dict.fromkeys(trace_id for _, trace_id in newest))[:limit]
+def newest_ids(issue: Issue, limit: int, offset: int = 0) -> list[int]:
+    """The ids of its failing traces, the latest first."""
+    order, end = ("-started_at", "-trace"), offset + limit
+    failed = failures_of(issue).values_list("started_at", "trace")
+    # A union sorts all of its rows, so it is given only those that can reach this far.
+    if oldest := failed.order_by(*order).distinct()[end - 1 : end].first():
+        failed = failed.filter(started_at__gte=oldest[0])
+    rows = failed.union(issue.chosen.values_list("started_at", "id")).order_by(*order)
+    return [trace_id for _, trace_id in rows[offset:end]]
 
 
 def agents_of(issue: Issue) -> list[str]:
@@ -40,22 +43,27 @@ def deciding_evals(issue: Issue) -> list[int]:
     return sorted({eval_id for _, eval_id in groups if eval_id})
 
 
-def passed(evals: list[int]) -> Exists:
-    return Exists(
-        Walk.objects.filter(trace=OuterRef("id"), eval__in=evals, state=Walk.State.PASSED)
-    )
+def walked(evals: list[int], *states: str) -> Exists:
+    return Exists(Walk.objects.filter(trace=OuterRef("id"), eval__in=evals, state__in=states))
+
+
+def traffic(issue: Issue) -> QuerySet[Trace]:
+    """The finished traces of its agents."""
+    traces = Trace.objects.filter(project=issue.project_id, agent__in=agents_of(issue))
+    return traces.exclude(status=Trace.Status.RUNNING)
 
 
 def healthy_traces(issue: Issue) -> QuerySet[Trace]:
-    """Finished traces of the same agents, with no failure of any kind.
+    return healthy_among(issue, traffic(issue))
+
+
+def healthy_among(issue: Issue, traces: QuerySet[Trace]) -> QuerySet[Trace]:
+    """Those with no failure of any kind.
 
     If the issue is an eval's they must have passed it, since an unscored trace may be failing too.
     """
-    traces = Trace.objects.filter(
-        ~Exists(Failure.objects.filter(trace=OuterRef("id"))),
-        project=issue.project_id,
-        agent__in=agents_of(issue),
-        status=Trace.Status.OK,
-    ).exclude(id__in=issue.chosen.values("id"))
+    failed = Exists(Failure.objects.filter(trace=OuterRef("id")))
+    traces = traces.filter(~failed, status=Trace.Status.OK)
+    traces = traces.exclude(id__in=issue.chosen.values("id"))
     evals = deciding_evals(issue)
-    return traces.filter(passed(evals)) if evals else traces
+    return traces.filter(walked(evals, Walk.State.PASSED)) if evals else traces

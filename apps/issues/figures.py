@@ -1,6 +1,7 @@
 """An issue's counts and impact. They are stored, so that ranking never reads the failures."""
 
 from datetime import timedelta
+from typing import Any
 
 from django.db.models import F, Max, Min, QuerySet
 from django.utils import timezone
@@ -10,6 +11,7 @@ from apps.issues.models import Issue
 
 RECENT_DAYS = 7
 USER_WEIGHT = 5  # so that many users who fail once outrank one that retries in a loop
+MAX_COUNTED_AT_ONCE = 5000
 KEEPS = timedelta(minutes=15)
 
 
@@ -17,15 +19,30 @@ def mark_changed(issues: QuerySet[Issue]) -> None:
     issues.update(changes=F("changes") + 1)
 
 
-def due() -> QuerySet[Issue]:
+def due() -> list[Issue]:
+    """Those that have waited longest come first."""
     stale = Issue.objects.filter(changes__gt=F("counted"))
-    return stale.union(Issue.objects.filter(recount_at__lte=timezone.now()))
+    issues = stale.union(Issue.objects.filter(recount_at__lte=timezone.now()))
+    return sorted(issues, key=lambda issue: issue.recount_at or issue.created_at)
 
 
 def recount(issue: Issue) -> None:
     """It needs no lock: `changes` is read first, so what commits meanwhile is counted again."""
     row = Issue.objects.filter(id=issue.id)
-    changes, now = row.values_list("changes", flat=True).get(), timezone.now()
+    issue.changes = row.values_list("changes", flat=True).get()
+    figures = _figures(issue) | {"counted": issue.changes}
+    row.update(**figures)
+    vars(issue).update(figures)
+
+
+def freshen(issue: Issue) -> None:
+    """Bring one issue's figures up to date in memory, unless a reader would wait for that."""
+    if issue.changes > issue.counted and issue.traces <= MAX_COUNTED_AT_ONCE:
+        vars(issue).update(_figures(issue), counted=issue.changes)
+
+
+def _figures(issue: Issue) -> dict[str, Any]:
+    now = timezone.now()
     failures, chosen = failures_of(issue), issue.chosen.all()
     since = now - timedelta(days=RECENT_DAYS)
     recent_traces, recent_users = _count(
@@ -38,7 +55,7 @@ def recount(issue: Issue) -> None:
         for moment in rows.aggregate(Min("started_at"), Max("started_at")).values()
         if moment
     ]
-    figures = {
+    return {
         "impact": recent_traces + USER_WEIGHT * recent_users,
         "traces": traces,
         "users": users,
@@ -46,11 +63,8 @@ def recount(issue: Issue) -> None:
         "recent_users": recent_users,
         "first_seen": min(ends, default=None),
         "last_seen": max(ends, default=None),
-        "counted": changes,
         "recount_at": now + KEEPS if recent_traces else None,
     }
-    row.update(**figures)
-    vars(issue).update(figures)
 
 
 def _count(failures: QuerySet, chosen: QuerySet) -> tuple[int, int]:

@@ -11,6 +11,7 @@ from apps.organizations.models import Project
 from apps.traces.models import Trace
 
 MAX_TITLE = 200
+MAX_RELEASE = 200
 MAX_COMMENT = 10_000
 
 
@@ -45,7 +46,7 @@ class Issue(models.Model):
 
     # The latest fix. Traces up to `last_trace_id` had arrived by then.
     fixed_at = models.DateTimeField(null=True)
-    fixed_in = models.CharField(max_length=200)
+    fixed_in = models.CharField(max_length=MAX_RELEASE)
     last_trace_id = models.BigIntegerField(default=0)
 
     # Figures of its evidence, which are current if `counted` has caught up with `changes`.

@@ -1,7 +1,8 @@
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, Prefetch, Q, QuerySet
 
 from apps.issues.models import Event, Issue
 from apps.organizations.models import Project, Role, User
+from apps.traces.models import Trace
 
 
 def ranked(project: Project) -> QuerySet[Issue]:
@@ -18,7 +19,19 @@ def open_issues(project: Project) -> QuerySet[Issue]:
 def history(issue: Issue) -> QuerySet[Event]:
     """Newest first, with that of the issues that were merged into it."""
     issues = Issue.objects.filter(Q(id=issue.id) | Q(merged_into=issue))
-    return Event.objects.filter(issue__in=issues).select_related("issue").order_by("-id")
+    traces = Prefetch("trace", Trace.objects.only("external_id", "release"))
+    events = Event.objects.filter(issue__in=issues).select_related("issue")
+    return events.prefetch_related(traces).order_by("-id")
+
+
+def suggestions(project: Project) -> QuerySet[Issue]:
+    """Issues to offer where a number is asked for."""
+    return ranked(project).exclude(state=Issue.State.MERGED)[:50]
+
+
+def latest_releases(project: Project) -> list[str]:
+    latest = project.traces.order_by("-started_at").values_list("release", flat=True)[:500]
+    return list(dict.fromkeys(filter(None, latest)))[:10]
 
 
 def assignable(project: Project) -> QuerySet[User]:

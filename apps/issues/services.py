@@ -20,6 +20,7 @@ from apps.organizations.models import Project, User
 from apps.traces.models import Trace
 
 MAX_CHOSEN = 500
+NOT_ASSIGNABLE = "Assign it to a member of this organization who is not a viewer."
 
 State, Kind = Issue.State, Event.Kind
 
@@ -72,7 +73,7 @@ def groups_of(project: Project, trace_ids: Collection[int]) -> list[Group]:
     """The groups that an issue of these traces follows. An overflow group has no one cause."""
     failures = project.failures.filter(trace__in=trace_ids)
     groups = project.groups.filter(id__in=failures.values("group"), is_overflow=False)
-    return list(groups.order_by("-count", "id"))
+    return list(groups.order_by("-count", "id").prefetch_related("issues"))
 
 
 def open_from_traces(
@@ -143,7 +144,7 @@ def reopen(issue: Issue) -> None:
 def assign(issue: Issue, user: User | None) -> None:
     _lock(issue)
     if user and not assignable(issue.project).filter(id=user.id).exists():
-        raise ValidationError("Assign it to a member of this organization who is not a viewer.")
+        raise ValidationError(NOT_ASSIGNABLE)
     if issue.assignee != user:
         _save(issue, assignee=user)
         note(issue, Kind.ASSIGNED, str(user or ""))
@@ -192,8 +193,10 @@ def merge(issue: Issue, into: Issue) -> None:
 
 
 def _lock(issue: Issue) -> None:
-    issue.project.lock()
+    project = issue.project
+    project.lock()
     issue.refresh_from_db()
+    issue.project = project
     if issue.merged_into:
         raise ValidationError(f"{issue} was merged into {issue.merged_into}. Use that issue.")
 

@@ -8,10 +8,10 @@ TURN_SECONDS = 10
 
 
 @shared_task
-def recount() -> None:
+def sweep() -> None:
     """What is left when time is up stays due, and is the longest waiting next time."""
     deadline = time.monotonic() + TURN_SECONDS
-    for issue in figures.due().order_by("recount_at"):
+    for issue in figures.due():
         if time.monotonic() > deadline:
             break
         figures.recount(issue)

@@ -24,6 +24,10 @@ def threshold_of(project: Project) -> Threshold:
     return Threshold.objects.filter(project=project).first() or Threshold(project=project)
 
 
+def threshold_set(project: Project, traces: int | None) -> None:
+    Threshold.objects.update_or_create(project=project, defaults={"traces": traces})
+
+
 def on_failures(project: Project, failures: list[Failure], **kwargs: Any) -> None:
     groups = {failure.group_id: failure.group for failure in failures}
     # Nobody's request opens or regresses an issue, even if it caused the failure to be stored.
