@@ -10,8 +10,6 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import psutil
-
 from benchmarks import replay
 from tests.support.server import isolated_server
 
@@ -28,19 +26,24 @@ STEPS = {
 UNCAPPED = "from apps.billing.models import Period; Period.objects.update(allowance=None)"
 
 
+def add_eval(server, kind, name, runs_on="existing"):
+    """Returns its path. One that runs on existing traces begins with a re-score."""
+    step = {"id": "step", "kind": kind} | STEPS[kind]
+    made = server.api("POST", "/evals", {"name": name, "runs_on": runs_on, "steps": [step]})
+    return f"/evals/{made['id']}"
+
+
 def measure(server, kind, options):
     with replay.stand_in(server.folder, "--latency-ms", options.latency_ms) as (url, stats):
         replay.prepare(server, options.traces, url, max_concurrency=options.concurrency)
         server.command("shell", "-c", UNCAPPED)
-        step = {"id": "step", "kind": kind} | STEPS[kind]
-        made = server.api("POST", "/evals", {"name": kind, "runs_on": "existing", "steps": [step]})
-        path, root = f"/evals/{made['id']}", psutil.Process(server.process.pid)
+        path = add_eval(server, kind, kind)
         started, memory = None, []
         while (rescore := server.api("GET", f"{path}/rescores")["items"][0])["state"] == "running":
             if not started and rescore["done"]:
                 started = time.monotonic(), rescore["done"]
             if started:
-                memory.append(max(each.memory_info().rss for each in root.children()) / 2**20)
+                memory.append(replay.largest_mb(server))
             time.sleep(0.1)
         assert started, "Too few traces to time."
         rate = (options.traces - started[1]) / (time.monotonic() - started[0])

@@ -44,8 +44,8 @@ def stand_in(folder, *options):
         stub.kill()
 
 
-def prepare(server, traces, base_url, **connection):
-    """Start the server on a project with traces and a connection, and return a job's request."""
+def add_project(server, traces, jobs=1):
+    """One with traces, and the credits for so many jobs on them."""
     chance = random.Random(0)
 
     def text(label):
@@ -55,13 +55,15 @@ def prepare(server, traces, base_url, **connection):
     rows = (
         {"id": n, "input": text(f"Q{n}"), "output": text(f"A{n}")} | fixed for n in range(traces)
     )
-    slug = server.create_project("--trial-credits", 7 * traces)
+    slug = server.create_project("--trial-credits", 7 * traces * jobs)
     server.command("import_traces", "--project", slug, write_jsonl(server.folder / "t.jsonl", rows))
-    server.start()
+
+
+def add_connection(server, base_url, **connection):
+    """Returns a job's request."""
     prices = {model: {"input": 1, "output": 4} for model in [*MODELS, "judge"]}
     connection |= {"name": "stub", "base_url": base_url, "api_key": "x", "prices": prices}
     server.api("POST", "/connections", connection)
-    time.sleep(3)  # lets the server end its start-up work
     return {
         "agent": "bench",
         "baseline_model": "gpt-4o",
@@ -71,19 +73,34 @@ def prepare(server, traces, base_url, **connection):
     }
 
 
+def prepare(server, traces, base_url, **connection):
+    """Start the server on a project with traces and a connection, and return a job's request."""
+    add_project(server, traces)
+    body = add_connection(server.start(), base_url, **connection)
+    time.sleep(3)  # lets the server end its start-up work
+    return body
+
+
+def largest_mb(server):
+    """The memory of its largest process. A cluster has no one process to ask."""
+    family = psutil.Process(server.process.pid).children(recursive=True) if server.process else []
+    return max((each.memory_info().rss for each in family), default=0) / 2**20
+
+
 def run_job(server, body):
     """The finished job, the seconds that its submit took, and the largest process's peak in MB."""
-    root, peak, started = psutil.Process(server.process.pid), 0, time.monotonic()
+    peak, started = 0, time.monotonic()
+    balance = server.api("GET", "/usage")["credits"]["balance"]
     job = server.api("POST", "/jobs", body)
     submit_seconds = time.monotonic() - started
     while server.api("GET", "/jobs")["items"][0]["state"] == "running":
-        peak = max(peak, *(each.memory_info().rss for each in root.children(recursive=True)))
+        peak = max(peak, largest_mb(server))
         time.sleep(0.25)
     job = server.api("GET", f"/jobs/{job['id']}")
     assert [model["scored"] for model in job["models"]] == [job["n"]] * 4, job
     assert job["credits_used"] == 7 * job["n"]
-    assert server.api("GET", "/usage")["credits"]["balance"] == 0
-    return job, submit_seconds, peak / 2**20
+    assert server.api("GET", "/usage")["credits"]["balance"] == balance - job["credits_used"]
+    return job, submit_seconds, peak
 
 
 def measure(server, options):

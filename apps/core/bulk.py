@@ -51,6 +51,17 @@ def insert(model: type[models.Model], rows: Iterable[Row], *, skip_existing: boo
                     copy.write_row(row)
 
 
+def insert_selected(model: type[models.Model], source: models.QuerySet, **columns: Any) -> None:
+    """Insert a row for each of a filtered source's, unless it exists, within the database.
+
+    `columns` gives every column but the id, as a field of the source or an expression.
+    """
+    select, parameters = source.values_list(*columns.values()).query.sql_with_params()
+    table, names = model._meta.db_table, ", ".join(f'"{name}"' for name in columns)
+    with connection.cursor() as cursor:
+        cursor.execute(f"INSERT INTO {table} ({names}) {select} ON CONFLICT DO NOTHING", parameters)
+
+
 def update(model: type[models.Model], rows: Iterable[Row], names: Iterable[str]) -> None:
     """Set the named attributes of the rows with these ids."""
     by_name = {field.attname: field for field in model._meta.concrete_fields}

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 from django.db import transaction
 from django.db.models import F, Q, QuerySet
+from django.utils import timezone
 
 from apps.billing import executions
 from apps.billing.accounts import account_of
+from apps.billing.models import Account
 from apps.core import bulk
 from apps.evals.models import Eval, NotScored, Rescore, Unfinished, Version, Walk
 from apps.evals.trip import Trip
@@ -27,6 +29,7 @@ from apps.traces.sampling import sample_key
 CHUNK = 500
 Why = NotScored.Reason
 RUNNING = Trace.Status.RUNNING
+UNSTARTED = Q(units=0, owner="")
 
 
 class Offer(NamedTuple):
@@ -121,7 +124,7 @@ def _walked(version: Version, offers: list[Offer], found: Sorted) -> tuple[dict,
 
 def admit(eval: Eval, version: Version, found: Sorted, rescore: Rescore | None = None) -> int:
     """Begin the walks that the plan allows, and return how many. Hold the eval's lock."""
-    room, billable = _room(eval.project) if found.due else (0, False)
+    room, billable = _room(eval.project, is_live=not rescore) if found.due else (0, False)
     admitted = found.due[:room]
     found.left += [(offer, Why.ENTITLEMENT) for offer in found.due[len(admitted) :]]
     errored = [found.errored[offer.id] for offer in admitted if offer.id in found.errored]
@@ -131,11 +134,14 @@ def admit(eval: Eval, version: Version, found: Sorted, rescore: Rescore | None =
     trip.go_to(version.definition.steps[0].id)
     trip.release()
     start = vars(trip.walk) | {"rescore_id": rescore and rescore.id, "backlog": bool(rescore)}
+    at_once = {name: start[name] for name in ("state", "in_review", "due_at")}
     quiet = timedelta(minutes=0 if rescore else version.definition.quiet_minutes)
+    # Even at a review step, which it enters only when its turn comes.
+    resting = {"state": Walk.State.RUNNING, "in_review": False, "due_at": timezone.now() + quiet}
 
     def placed(offer: Offer) -> dict[str, Any]:
-        due_at = trip.walk.due_at and trip.walk.due_at + quiet * bool(offer.conversation_id)
-        return {"trace_id": offer.id, "traced_at": offer.started_at, "due_at": due_at}
+        place = {"trace_id": offer.id, "traced_at": offer.started_at}
+        return place | (resting if quiet and offer.conversation_id else at_once)
 
     bulk.insert(
         Walk,
@@ -149,30 +155,41 @@ def admit(eval: Eval, version: Version, found: Sorted, rescore: Rescore | None =
     for walk_id, offer in found.resting.items():
         # A live turn takes over a re-score's walk, which Cancel would withdraw.
         taken = {} if rescore else {"backlog": False, "rescore": None}
-        Walk.objects.filter(id=walk_id, owner="").update(**placed(offer), **taken)
-    _count(version, found.left)
+        Walk.objects.filter(id=walk_id, owner="", reviewer=None).update(**placed(offer), **taken)
+    count_not_scored(version, [(offer.started_at, why) for offer, why in found.left])
     return len(admitted)
 
 
-def _room(project: Project) -> tuple[int | None, bool]:
+def _room(project: Project, *, is_live: bool) -> tuple[int | None, bool]:
     """How many more walks may begin, if the plan caps them, and whether they are billable."""
     account = account_of(project)
-    admission, period = executions.decide(account), account.period
+    admission = executions.decide(account)
     if admission.refusal:
         return 0, False
-    if admission.billable or period.allowance is None:
-        return None, admission.billable
-    # Each walk under way will use a unit at least, and would let a backlog overrun the cap.
-    evals = Eval.objects.filter(project__organization=project.organization_id)
-    promised = sum(
-        Walk.objects.filter(pending, eval__in=evals).count()
-        for pending in (Q(due_at__isnull=False), Q(in_review=True))  # each has its own index
+    left = allowance_left(account, with_backlog=not is_live)
+    return None if left is None else max(0, left), admission.billable
+
+
+def allowance_left(account: Account, *, with_backlog: bool = True) -> int | None:
+    """Of a capped plan, once each walk under way has used a unit. It may be negative.
+
+    Live traces may take what was promised to a re-score's backlog, which then gives way.
+    """
+    period = account.period
+    if period.allowance is None or executions.goes_on(account):
+        return None
+    walks = Walk.objects.filter(
+        eval__in=Eval.objects.filter(project__organization=account.organization_id)
     )
-    return max(0, period.allowance - period.executions - promised), False
+    due = walks.filter(due_at__isnull=False)
+    due = due if with_backlog else due.exclude(UNSTARTED, backlog=True)
+    # Counted apart, since each has its own index.
+    return period.allowance - period.executions - due.count() - walks.filter(in_review=True).count()
 
 
-def _count(version: Version, left: list[tuple[Offer, str]]) -> None:
-    for (date, why), count in Counter((o.started_at.date(), why) for o, why in left).items():
+def count_not_scored(version: Version, left: list[tuple[datetime, str]]) -> None:
+    """`left` has when each trace began, and why it was left."""
+    for (date, why), count in Counter((at.date(), why) for at, why in left).items():
         key = {"version": version, "date": date, "reason": why}
         if not NotScored.objects.filter(**key).update(count=F("count") + count):
             NotScored.objects.create(**key, eval_id=version.eval_id, count=count)

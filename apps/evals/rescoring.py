@@ -1,12 +1,14 @@
 """Re-score history. It admits a chunk at a time, so memory stays flat and Cancel is quick."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Max, QuerySet, Value
 from django.utils import timezone
 
+from apps.billing.accounts import account_of
 from apps.evals import offers
 from apps.evals.estimate import history, survey
 from apps.evals.models import Eval, Rescore, Walk
@@ -52,6 +54,7 @@ def advance(rescore: Rescore) -> bool:
         running = Rescore.objects.filter(id=rescore.id, state=RUNNING)
         if not eval or not (row := running.first()):
             return False
+        _give_way(eval, row)
         under_way, ids = _under_way(row).count(), []
         row.done = row.admitted - under_way
         if under_way < MAX_AHEAD:
@@ -69,6 +72,28 @@ def advance(rescore: Rescore) -> bool:
     return bool(ids)
 
 
+def _give_way(eval: Eval, rescore: Rescore) -> None:
+    """Refuse after all the walks whose part of a capped allowance has gone to others."""
+    left = offers.allowance_left(account_of(eval.project))
+    if left is not None and left < 0:
+        withdrawn = _withdraw(rescore, at_most=-left)
+        rescore.refused += len(withdrawn)
+        offers.count_not_scored(rescore.version, [(at, offers.Why.ENTITLEMENT) for at in withdrawn])
+
+
+def _withdraw(rescore: Rescore, at_most: int | None = None) -> list[datetime]:
+    """Delete walks that have not begun, and return when their traces did."""
+    unstarted = _under_way(rescore).filter(offers.UNSTARTED).select_for_update().order_by("-id")
+    walks = list(unstarted.only("trace", "traced_at")[:at_most])
+    Walk.objects.filter(id__in=[walk.id for walk in walks]).delete()
+    # The errored walks that they were to replace stand again.
+    earlier = rescore.version.walks.filter(trace__in=[w.trace_id for w in walks], replaced=True)
+    newest = earlier.values("trace").annotate(newest=Max("id")).values_list("newest", flat=True)
+    Walk.objects.filter(id__in=list(newest)).update(replaced=False)
+    rescore.admitted -= len(walks)
+    return [walk.traced_at for walk in walks]
+
+
 def _ending(state: str) -> dict[str, object]:
     return {"state": state, "owner": "", "due_at": None, "ended_at": timezone.now()}
 
@@ -80,14 +105,8 @@ def rescore_cancel(rescore: Rescore) -> None:
     rescore.refresh_from_db()
     if rescore.state != RUNNING:
         return
-    unstarted = _under_way(rescore).filter(units=0, owner="").select_for_update()
-    withdrawn = dict(unstarted.values_list("id", "trace"))
-    Walk.objects.filter(id__in=withdrawn).delete()
-    # The errored walks that they were to replace stand again.
-    earlier = rescore.version.walks.filter(trace__in=withdrawn.values(), replaced=True)
-    newest = earlier.values("trace").annotate(newest=Max("id")).values_list("newest", flat=True)
-    Walk.objects.filter(id__in=list(newest)).update(replaced=False)
+    _withdraw(rescore)
     _under_way(rescore).update(backlog=False)
-    rescore.admitted = rescore.done = rescore.admitted - len(withdrawn)
+    rescore.done = rescore.admitted
     vars(rescore).update(_ending(Rescore.State.CANCELLED))
     rescore.save()

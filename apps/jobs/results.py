@@ -1,5 +1,6 @@
 """A revision's judgements, with each model compared to the baseline."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
@@ -18,6 +19,8 @@ from apps.providers.outcomes import MODEL_FAULTS
 if TYPE_CHECKING:
     from apps.jobs.stats.betting import Evidence
 
+BINS = 11  # so that tenths of the scale fall in the middle of one each
+
 
 @dataclass
 class ModelResult(Totals):
@@ -34,6 +37,16 @@ class ModelResult(Totals):
         theirs = self.baseline.judged if self.baseline else {}
         return [(own, theirs[case]) for case, own in self.judged.items() if case in theirs]
 
+    @property
+    def paired(self) -> int:
+        return len(self.pairs)
+
+    @cached_property
+    def score_bins(self) -> Counter[int]:
+        low, width = self.rubric.score_min, self.rubric.width
+        shares = ((each.score - low) / width for each in self.judged.values())
+        return Counter(int(share * (BINS - 1) + 0.5 + 1e-9) for share in shares)
+
     @cached_property
     def gains(self) -> list[float]:
         """By how much it beat the baseline on each trace, whichever way the scale runs."""
@@ -46,6 +59,14 @@ class ModelResult(Totals):
         worst = rubric.score_min if rubric.higher_is_better else rubric.score_max
         own = {c: j.score for c, j in self.judged.items()} | dict.fromkeys(self.forfeited, worst)
         return {c: rubric.gain(score - theirs[c].score) for c, score in own.items() if c in theirs}
+
+    @property
+    def regressions(self) -> int:
+        return sum(gain < 0 for gain in self.verdict_gains.values())
+
+    @property
+    def has_forfeits(self) -> bool:
+        return bool(self.forfeited)
 
     @property
     def forfeits(self) -> list[float]:
@@ -99,8 +120,18 @@ class ModelResult(Totals):
         return self.verdict not in (None, Verdict.TOO_CLOSE)
 
     @property
+    def is_down(self) -> bool:
+        """Every trace so far was dropped, or so many that the rest could give it no verdict."""
+        return 0 < self.dropped == self.attempted or self.dropped > MAX_DROPPED * self.n
+
+    @property
+    def is_open(self) -> bool:
+        """More traces could still give it a verdict that it lacks."""
+        return not (self.is_settled or self.is_down)
+
+    @property
     def can_resume(self) -> bool:
-        return bool(self.baseline) and self.stopped_early and not self.is_settled
+        return bool(self.baseline) and self.stopped_early and self.is_open
 
     @property
     def margin(self) -> float:
@@ -206,6 +237,9 @@ def model_results(job: Job, revision: Revision) -> list[ModelResult]:
         skipped = revision.work().filter(state=Work.State.SKIPPED).values_list("contender")
         for contender_id, count in skipped.annotate(Count("id")):
             results[contender_id].credits_saved = count
+    if job.unplanned_from is not None and revision == job.current():
+        for result in results.values():
+            result.pending += result.not_run  # their rows are still to be made
     baseline, *others = results.values()
     for result in others:
         result.baseline = baseline

@@ -12,10 +12,10 @@ State = Work.State
 
 
 def stop_settled(job: Job, revision: Revision) -> int:
-    """Skip what is left for each model that has its verdict. Returns how many rows that was."""
+    """Skip what is left for each model that has its verdict or is down. Returns how many rows."""
     baseline, *others = model_results(job, revision)
-    stopped = [each for each in others if each.is_settled]
-    if not any(each.pending for each in others if not each.is_settled):
+    stopped = [each for each in others if not each.is_open]
+    if not any(each.pending for each in others if each.is_open):
         stopped.append(baseline)
     # Between rounds a judgement waits only if it was retried and its replay is reserved.
     left = job.work.filter(state__in=[State.RESERVED, State.WAITING])

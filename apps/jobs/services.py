@@ -6,7 +6,7 @@ from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Count, QuerySet
+from django.db.models import Count, QuerySet, Value
 from django.utils import timezone
 
 from apps import audit
@@ -15,7 +15,7 @@ from apps.billing.accounts import account_of
 from apps.billing.gate import Decision, Refused
 from apps.core import bulk
 from apps.core.batches import batched
-from apps.jobs import planning, queue, tasks
+from apps.jobs import planning, queue, stored, tallies, tasks
 from apps.jobs.batching import plan
 from apps.jobs.frozen import CASE_COLUMNS
 from apps.jobs.models import Batch, Case, Evaluator, Job, Revision, Snapshot, Work
@@ -109,8 +109,7 @@ def job_edit(
 
 
 def retry_quote(job: Job) -> Decision:
-    needed = job.current().work().filter(state__in=[*Work.OPEN, Work.State.ERRORED]).count()
-    needed += sum(planning.unplanned(job))
+    needed = job.hold.held + tallies.rows_in(job.current(), Work.State.ERRORED)
     return ledger.check(account_of(job.project), needed, replacing=job.hold)
 
 
@@ -202,16 +201,15 @@ def take_snapshot(job: Job, selection: Selection, chosen: QuerySet[Trace], n: in
     trace_ids = list(chosen.values_list("id", flat=True))
     if len(trace_ids) != n:
         raise ValidationError("The matching traces have just changed. Submit again.")
-    for ids in batched(trace_ids, 500):
-        traces = {
-            row["id"]: row for row in Trace.objects.filter(id__in=ids).values("id", *CASE_COLUMNS)
-        }
+    copied = {name: name for name in CASE_COLUMNS}
+    for ids in batched(trace_ids, 2000):
         # A trace that an earlier snapshot froze stays as it was, so its replays still apply.
-        rows = ({**traces[id_], "job_id": job.id, "trace_id": id_} for id_ in ids)
-        bulk.insert(Case, rows, skip_existing=True)
-        cases = job.cases.filter(trace__in=ids).values_list("id", flat=True)
-        links = [{"snapshot_id": snapshot.id, "case_id": case_id} for case_id in cases]
-        bulk.insert(Snapshot.cases.through, links)
+        traces = Trace.with_replays.filter(id__in=ids).order_by("sample_key", "id")
+        bulk.insert_selected(Case, traces, job_id=Value(job.id), trace_id="id", **copied)
+        cases = job.cases.filter(trace__in=ids)
+        bulk.insert_selected(
+            Snapshot.cases.through, cases, snapshot_id=Value(snapshot.id), case_id="id"
+        )
     return snapshot
 
 
@@ -225,5 +223,6 @@ def admit(job: Job, revision: Revision, overage: int | None) -> None:
     job.state, job.admitted_at, job.finished_at = Job.State.RUNNING, timezone.now(), None
     job.due_at, job.headline = job.due_at or job.admitted_at, ""
     job.save()
+    stored.forget(job)
     queue.advance(job)
     transaction.on_commit(lambda: tasks.run_job.delay(job.id), robust=True)

@@ -6,6 +6,7 @@ from apps.billing.gate import Refused
 from apps.jobs import decisions, followups, services
 from apps.jobs.models import Job, Work
 from apps.jobs.report import Report
+from apps.providers.outcomes import MAX_ATTEMPTS
 from benchmarks.verdicts import looks
 from tests.support.jobs import edit, figures, finish, meter, start
 from tests.support.provider import error
@@ -105,6 +106,37 @@ def test_a_judgement_that_waits_for_a_skipped_replay_is_skipped_too(project, con
     assert (result.scored, result.skipped, figures(project)) == (20, 80, (240, 0))
 
 
+def test_a_model_that_is_down_is_stopped_and_can_go_on_once_it_is_back(connection, provider):
+    working = provider.respond
+    provider.respond = lambda body: error(503) if body["model"] == "same" else working(body)
+    job = start(connection, ["same", "edge"], loss=0.1, stop=True)
+
+    _, down, edge = finish(job).results
+
+    assert (down.errored, down.skipped, down.can_resume, edge.scored) == (20, 80, False, N)
+    assert len(provider.sent_to("same")) == 20 * MAX_ATTEMPTS
+
+    provider.respond = working
+    services.job_retry(job)
+    assert finish(job).results[1].can_resume
+    followups.job_resume(job, down.contender)
+    assert finish(job).results[1].verdict == "as_good"
+
+
+def test_a_model_that_goes_down_is_stopped_once_no_verdict_is_in_reach(connection, provider):
+    working = provider.respond
+
+    def respond(body):
+        is_down = body["model"] == "edge" and len(provider.sent_to("edge")) > 20
+        return error(400) if is_down else working(body)
+
+    provider.respond = respond
+
+    result = finish(start(connection, ["edge"], loss=0.1, stop=True)).results[1]
+
+    assert (result.scored, result.errored, result.skipped) == (20, 20, 60)
+
+
 @pytest.mark.parametrize("status", [400, 401])
 def test_failing_calls_end_the_job_and_cost_nothing(project, connection, provider, status):
     meter(project, 300)
@@ -112,5 +144,6 @@ def test_failing_calls_end_the_job_and_cost_nothing(project, connection, provide
 
     report = finish(start(connection, ["bad"], stop=True))
 
-    assert (report.job.state, report.results[1].errored) == ("failed", N)
+    result = report.results[1]
+    assert (report.job.state, result.errored, result.skipped) == ("failed", 20, N - 20)
     assert figures(project) == (300, 0)

@@ -30,6 +30,39 @@ def test_it_settles_near_the_limit_without_hammering(monkeypatch, rate, burst, l
     assert refused <= 0.15 * passed
 
 
+@pytest.mark.parametrize("tasks", [2, 5])
+def test_tasks_that_pool_their_pace_keep_to_the_limit_together(monkeypatch, tasks):
+    paces, limiter, common = [Pace() for _ in range(tasks)], Limiter(50, 50), None
+    in_flight, passed, refused = [], 0, 0
+    for tick in range(3000):
+        now = 1000 + tick * TICK
+        monkeypatch.setattr(limiter, "clock", lambda now=now: now)
+        for _, pace, started, is_admitted in [call for call in in_flight if call[0] <= now]:
+            pace.answered(now, is_quick=True) if is_admitted else pace.throttled(now, started)
+        in_flight = [call for call in in_flight if call[0] > now]
+        for number, pace in enumerate(paces):
+            if tick % 50 == number:
+                common = pace.pool(common, 1 / tasks, now)
+            own = sum(call[1] is pace for call in in_flight)
+            for _ in range(pace.allow(now, max(0, min(256, int(pace.window)) // tasks - own), own)):
+                is_admitted = limiter.admits()
+                in_flight.append((now + (0.5 if is_admitted else TICK), pace, now, is_admitted))
+                passed, refused = passed + is_admitted, refused + (not is_admitted)
+
+    assert passed >= 0.85 * 30 * 50
+    assert refused <= 0.15 * passed
+
+
+def test_a_task_that_joins_starts_at_its_portion_of_the_learnt_rate():
+    pace = Pace()
+
+    assert pace.pool({"window": 40, "rate": 60}, 1 / 3, 0) == {"window": 40, "rate": 60}
+    pace.throttled(2, started_at=1)
+
+    assert pace.pool({"window": 50, "rate": 30}, 1 / 2, 2) == {"window": 50, "rate": 29}
+    assert (pace.window, pace.rate) == (50, 14.5)
+
+
 def test_slow_answers_do_not_open_the_window():
     pace = Pace(window=8)
 

@@ -20,6 +20,7 @@ from tests.support.walks import (
     filter_step,
     judge_step,
     make,
+    not_scored,
     review_step,
     run,
     states,
@@ -120,6 +121,34 @@ def test_waiting_reviews_count_towards_the_plan_limit(project):
         run()
 
     assert states(eval) == ["waiting"] * 3
+
+
+def test_a_re_scores_backlog_gives_way_to_live_traces_at_the_plan_limit(project):
+    Period.objects.update(allowance=5)
+    add_traces(project, 5, prefix="old")
+    eval = make(project)
+    rescore = rescoring.rescore_start(eval)
+    rescoring.advance(rescore)
+
+    add_traces(project, 2, prefix="live")
+    run()
+
+    rescore.refresh_from_db()
+    assert eval.walks.filter(rescore=None, state="passed").count() == 2
+    assert (rescore.state, rescore.done, rescore.refused) == ("completed", 3, 2)
+    assert (charged(project), not_scored(eval)) == (5, {"entitlement": 2})
+
+
+def test_a_conversation_reaches_a_first_review_step_only_once_it_is_quiet(project):
+    make(project, review_step(), scope="conversation", quiet_minutes=10)
+    queue = grading.review_queue(project).values_list("trace__external_id", flat=True)
+
+    for turn in ("one", "two"):
+        add_trace(project, turn, conversation_id="c")
+        run(waiting=False)
+        assert list(queue.all()) == []
+        run()
+        assert list(queue.all()) == [turn]
 
 
 def test_a_new_turn_does_not_slip_under_a_reviewers_grade(project, owner):
