@@ -18,7 +18,8 @@ from urllib.request import ProxyHandler, Request, build_opener
 import psycopg
 import pytest
 
-MANAGE = [sys.executable, str(Path(__file__).resolve().parents[2] / "manage.py")]
+ROOT = Path(__file__).resolve().parents[2]
+MANAGE = [sys.executable, str(ROOT / "manage.py")]
 
 
 def free_port():
@@ -36,7 +37,8 @@ def wait_for(condition, seconds=90):
 
 
 class Server:
-    def __init__(self, folder, env):
+    def __init__(self, folder, env, program=MANAGE):
+        self.program = program
         self.folder, self.port, self.process, self.key = folder, free_port(), None, None
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = folder / "serve.log"
@@ -50,7 +52,7 @@ class Server:
     def start(self, *options):
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [*MANAGE, "serve", "--port", str(self.port), *options],
+                [*self.program, "serve", "--port", str(self.port), *options],
                 env=self.env,
                 stdout=log,
                 stderr=log,
@@ -78,7 +80,7 @@ class Server:
 
     def command(self, *arguments):
         done = subprocess.run(
-            [*MANAGE, *map(str, arguments)], env=self.env, capture_output=True, text=True
+            [*self.program, *map(str, arguments)], env=self.env, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stderr
         return done.stdout
