@@ -1,6 +1,7 @@
 """What a submit or an edit would do and cost, before anything is changed."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from django.core.exceptions import ValidationError
 from django.db.models import Count
@@ -13,6 +14,7 @@ from apps.jobs.frozen import Frozen, case_of, thaw
 from apps.jobs.models import Job, Snapshot, Work
 from apps.jobs.spec import Judging, Selection, left_out_in_words
 from apps.providers.connections import ModelChoice
+from apps.traces.models import Trace
 
 CHECKED_TRACES = 50
 
@@ -48,8 +50,18 @@ class Quote:
         if self.kept:
             cases = list(self.kept.cases.select_related("trace").order_by("id")[part])
         else:
-            cases = [case_of(trace) for trace in selection.traces(self.n)[part]]
+            ids = self._first_ids[part] if part.stop <= CHECKED_TRACES else self._ids(part)
+            traces = Trace.objects.in_bulk(ids)
+            cases = [case_of(traces[each]) for each in ids if each in traces]
         return thaw(cases, selection.baseline_model, final_only=selection.final_only)
+
+    def _ids(self, part: slice) -> list[int]:
+        return list(self.selection.traces(self.n).values_list("id", flat=True)[part])
+
+    @cached_property
+    def _first_ids(self) -> list[int]:
+        """The preview, the estimate and the check of paths share one search."""
+        return self._ids(slice(CHECKED_TRACES))
 
     def check_paths(self, judging: Judging) -> None:
         """A JSONPath that finds no answer or reference anywhere would have all models tie."""

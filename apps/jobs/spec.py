@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 
 from django.core.exceptions import ValidationError
-from django.db.models import Count, QuerySet
+from django.db.models import QuerySet
 
 from apps.evaluators.mapping import Mapping
 from apps.evaluators.rubric import Rubric
@@ -12,7 +12,8 @@ from apps.jobs.models import Case, Evaluator, Job, Snapshot
 from apps.jobs.stats.rules import ALLOWED_LOSS
 from apps.organizations.models import Project
 from apps.providers.connections import ModelChoice
-from apps.traces.filters import Condition, select_traces
+from apps.traces.filters import Condition, count_by, select_traces
+from apps.traces.filters.counting import count_rows
 from apps.traces.models import Trace, Unreplayable
 from apps.traces.sampling import sample, sample_size
 
@@ -57,16 +58,23 @@ class Selection:
     def _reason(self) -> str:
         return "final_unreplayable" if self.final_only else "unreplayable"
 
+    @property
+    def _all_conditions(self) -> list[Condition]:
+        fixed = {"agent": self.agent, "model": self.baseline_model}
+        return [*(Condition(field=k, op="is", value=v) for k, v in fixed.items()), *self.conditions]
+
     def _matching(self) -> QuerySet[Trace]:
-        traces = select_traces(self.project, self.conditions)
+        traces = select_traces(self.project, self._all_conditions)
         if self.repeats:
             used = Case.objects.filter(job__in=self.repeats)
             traces = traces.exclude(id__in=used.values("trace"))
-        return traces.filter(agent=self.agent, model=self.baseline_model)
+        return traces
 
     @cached_property
     def _counts(self) -> dict[str, int]:
-        return dict(self._matching().values_list(self._reason).annotate(Count("id")))
+        if self.repeats:
+            return count_rows(self._matching(), self._reason)
+        return count_by(self.project, self._all_conditions, self._reason)
 
     @property
     def matching(self) -> int:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 
-from django.db.models import Count, Max, Min, Sum
-
 from apps.jobs.models import Revision
 from apps.jobs.spec import Selection
+from apps.traces import volume
+from apps.traces.filters import Condition
 
 MONTH = timedelta(days=30)
 SHORTEST = timedelta(days=1)  # less says nothing of a month
@@ -32,15 +32,13 @@ class Traffic:
 
 def traffic_of(revision: Revision) -> Traffic:
     job = revision.job
-    every = job.project.traces.filter(agent=job.agent)
-    ends = every.aggregate(first=Min("started_at"), last=Max("started_at"))
-    if not ends["last"]:
+    if not (ends := volume.period(job.project, agent=job.agent)):
         return Traffic(timedelta(0), 0, None)
-    span = min(MONTH, ends["last"] - ends["first"])
-    recent = {"started_at__gte": ends["last"] - span}
-    sums = every.filter(**recent).aggregate(all=Count("id"), priced=Count("cost"), sum=Sum("cost"))
-    like = Selection(
-        job.project, job.agent, job.baseline_model, job.final_only, revision.snapshot.conditions, 1
-    )
-    spend = sums["sum"] if sums["priced"] >= 0.9 * sums["all"] else None
-    return Traffic(span, like.candidates().filter(**recent).count(), spend)
+    first, last = ends
+    span = min(MONTH, last - first)
+    every = volume.total(job.project, last - span, agent=job.agent)
+    recent = Condition(field="time", op="since", value=(last - span).isoformat())
+    conditions = [*revision.snapshot.conditions, recent]
+    like = Selection(job.project, job.agent, job.baseline_model, job.final_only, conditions, 1)
+    spend = every.cost if 10 * every.unpriced <= every.traces else None
+    return Traffic(span, like.replayable, spend)

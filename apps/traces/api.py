@@ -10,9 +10,9 @@ from apps.core.text import storable
 from apps.organizations.api import ApiRequest
 from apps.traces.calls import model_calls
 from apps.traces.deletion import traces_delete
-from apps.traces.filters import clean_conditions, search_traces, select_traces
+from apps.traces.filters import clean_conditions, count_traces, search_traces, select_traces
 from apps.traces.models import Trace
-from apps.traces.paging import NEWEST_FIRST
+from apps.traces.paging import NEWEST_FIRST, in_order
 from apps.traces.panels import scores_of
 from apps.traces.store import load_spans
 
@@ -89,10 +89,13 @@ def list_traces(request: ApiRequest, selection: Query[Selection]) -> dict[str, A
         for field, value in [("agent", selection.agent), ("model", selection.model)]
         if value
     ]
-    traces = select_traces(request.auth, clean_conditions(given) + clean_conditions(named))
-    traces = search_traces(traces, selection.q)
-    page = traces.order_by(*NEWEST_FIRST)[selection.offset :][: selection.limit]
-    return {"count": traces.count(), "items": _with_scores(list(page))}
+    conditions = clean_conditions(given) + clean_conditions(named)
+    count = count_traces(request.auth, conditions, selection.q)
+    traces = search_traces(select_traces(request.auth, conditions), selection.q)
+    ids = traces.order_by(*NEWEST_FIRST).values_list("id", flat=True)
+    # Ending at the last match spares a second reading of all the older traces.
+    page = ids[selection.offset :][: max(0, min(selection.limit, count - selection.offset))]
+    return {"count": count, "items": _with_scores(in_order(page))}
 
 
 @router.get("/{path:trace_id}", response=TraceDetail)

@@ -1,6 +1,6 @@
 """Walk traces from newest to oldest by position, which costs the same on every page."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -20,30 +20,47 @@ class Page:
     last: Position | None  # only if there are older ones
 
 
-def _beyond(traces: QuerySet[Trace], start: Position | None, newer: bool) -> QuerySet[Trace]:
+def _beyond(traces: QuerySet[Trace], start: Position | None, newer: bool) -> list[QuerySet[Trace]]:
+    """First those of the same moment. Apart, each is a range of the index however many tie."""
     traces = traces.order_by(*NEWEST_FIRST)
     if start is None:
-        return traces
+        return [traces]
     moment, number = start
     if newer:
-        later = traces.filter(started_at__gte=moment).reverse()
-        return later.exclude(started_at=moment, id__gte=number)
-    return traces.filter(started_at__lte=moment).exclude(started_at=moment, id__lte=number)
+        traces = traces.reverse()
+        return [
+            traces.filter(started_at=moment, id__lt=number),
+            traces.filter(started_at__gt=moment),
+        ]
+    return [traces.filter(started_at=moment, id__gt=number), traces.filter(started_at__lt=moment)]
+
+
+def in_order(ids: Iterable[int]) -> list[Trace]:
+    """Pick ids first and load them with this, so that no sort or skip carries the traces' text."""
+    return list(Trace.objects.filter(id__in=list(ids)).order_by(*NEWEST_FIRST))
 
 
 def page_of(
     traces: QuerySet[Trace], size: int, start: Position | None = None, *, newer: bool = False
 ) -> Page:
     """The traces just older than `start`, or just newer."""
-    # Ids first, so that a sort never carries the text of the traces along.
-    ids = list(_beyond(traces, start, newer).values_list("id", flat=True)[: size + 1])
-    shown = list(Trace.objects.filter(id__in=ids[:size]).order_by(*NEWEST_FIRST))
-    if not shown:
+    ids: list[int] = []
+    for part in _beyond(traces, start, newer):
+        ids += part.values_list("id", flat=True)[: size + 1 - len(ids)]
+    if not (shown := in_order(ids[:size])):
         return Page([], None, None)
     ahead, behind = len(ids) > size, start is not None
     has_newer, has_older = (ahead, behind) if newer else (behind, ahead)
     first, last = ((trace.started_at, trace.id) for trace in (shown[0], shown[-1]))
     return Page(shown, first if has_newer else None, last if has_older else None)
+
+
+def horizon(
+    traces: QuerySet[Trace], reach: int, start: Position | None, *, newer: bool
+) -> datetime | None:
+    """When the trace began that lies `reach` traces beyond `start`, if there are so many."""
+    moments = _beyond(traces, start, newer)[-1].values_list("started_at", flat=True)
+    return moments[reach:].first()
 
 
 def in_batches(traces: QuerySet[Trace], size: int) -> Iterator[list[Trace]]:

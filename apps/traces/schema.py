@@ -24,6 +24,15 @@ HOUR = {
 CHANGES = {"insert": {"new": "+"}, "update": {"old": "-", "new": "+"}, "delete": {"old": "-"}}
 COLUMNS = ", ".join(f'"{name}"' for name in (*KEY, *SUMS))
 
+# The planner learns nothing from a partial index, and must tell a rare value from a common one.
+JSON_INDEX = """
+    CREATE INDEX IF NOT EXISTS trace_labels ON traces_trace
+    USING gin ((tags::jsonb) jsonb_path_ops, (metadata::jsonb) jsonb_path_ops)
+    WHERE replay_of_id IS NULL;
+    CREATE STATISTICS IF NOT EXISTS trace_tags ON (tags::jsonb) FROM traces_trace;
+    CREATE STATISTICS IF NOT EXISTS trace_metadata ON (metadata::jsonb) FROM traces_trace
+"""
+
 
 def install(using: str, **kwargs: Any) -> None:
     """After every migration, since SQLite drops a table's triggers when it alters the table."""
@@ -35,11 +44,7 @@ def install(using: str, **kwargs: Any) -> None:
             for sql in _sqlite(event) if connection.vendor == "sqlite" else _postgresql(event):
                 cursor.execute(sql)
         if connection.vendor == "postgresql":
-            cursor.execute(
-                "CREATE INDEX IF NOT EXISTS trace_labels ON traces_trace USING gin "
-                "((tags::jsonb) jsonb_path_ops, (metadata::jsonb) jsonb_path_ops) "
-                "WHERE replay_of_id IS NULL"
-            )
+            cursor.execute(JSON_INDEX)
         if not Tally.objects.using(using).exists():
             every = _summed(_shares(connection.vendor, "traces_trace", "+"))
             cursor.execute(f"INSERT INTO traces_tally ({COLUMNS}) {every}")

@@ -48,8 +48,9 @@ def sums(
         if edge and edge != (
             hour := edge.astimezone(UTC).replace(minute=0, second=0, microsecond=0)
         ):
-            end = hour.replace(minute=59, second=59, microsecond=999_999)
-            rest = Trace.objects.filter(where, project=project, started_at__range=(edge, end))
+            rest = Trace.objects.filter(
+                where, project=project, started_at__range=(edge, end_of(hour))
+            )
             rest = rest.annotate(hour=Value(hour))
             parts.append(_grouped(rest, by, sign, [FIGURES[name] for name in figures]))
     found: dict[tuple[Any, ...], Counter[str]] = defaultdict(Counter)
@@ -59,6 +60,10 @@ def sums(
             {name: sign * int(value or 0) for name, value in zip(figures, values, strict=True)}
         )
     return {key: found[key] for key in sorted(found) if found[key]["traces"]}
+
+
+def end_of(hour: datetime) -> datetime:
+    return hour.replace(minute=59, second=59, microsecond=999_999)
 
 
 def _grouped(rows: QuerySet[Any], by: Sequence[str], sign: int, figures: list[Any]) -> Any:

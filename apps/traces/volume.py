@@ -3,18 +3,26 @@
 A window runs from `since` up to but not including `until`; either end may be left open.
 """
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from decimal import Decimal
+from functools import reduce
+from operator import or_
 from typing import Any
 
-from django.db.models import Count, Min, Q, QuerySet, Sum
-from django.db.models.functions import TruncDate
+from django.db.models import Max, Min, Q
 
+from apps.core.batches import batched
+from apps.core.fields import MoneyField
 from apps.organizations.models import Project
-from apps.traces.models import Trace
+from apps.traces import tallies
+from apps.traces.models import Tally, Trace
+from apps.traces.models.tally import COST_SPLIT
+from apps.traces.tallies import Moment
 
-Moment = datetime | None
+FINISHED = ~Q(status=Trace.Status.RUNNING)
+HOURS_PER_QUERY = 300
 
 
 @dataclass(frozen=True)
@@ -23,6 +31,11 @@ class Volume:
     errored: int = 0
     cost: Decimal = Decimal(0)  # of the traces that have a price
     unpriced: int = 0
+
+    @property
+    def known_cost(self) -> Decimal | None:
+        """None if no trace has a price, which is not the same as free."""
+        return None if self.unpriced == self.traces > 0 else self.cost
 
     def __add__(self, other: "Volume") -> "Volume":
         return Volume(
@@ -56,11 +69,20 @@ def by_release(
     return {key[0]: sums for key, sums in _grouped(project, since, until, only, "release").items()}
 
 
+def by_hour(
+    project: Project, since: Moment = None, until: Moment = None, **only: str
+) -> dict[datetime, Volume]:
+    return {key[0]: sums for key, sums in _grouped(project, since, until, only, "hour").items()}
+
+
 def by_day(
     project: Project, since: Moment = None, until: Moment = None, **only: str
 ) -> dict[date, Volume]:
     """Days in UTC, in order. A day without traces is left out."""
-    return {key[0]: sums for key, sums in _grouped(project, since, until, only, "day").items()}
+    days: dict[date, Volume] = defaultdict(Volume)
+    for (hour,), sums in _grouped(project, since, until, only, "hour").items():
+        days[hour.date()] += sums
+    return dict(days)
 
 
 def agents(project: Project, **only: str) -> dict[str, datetime]:
@@ -76,29 +98,51 @@ def releases(project: Project, **only: str) -> dict[str, datetime]:
     return _first_seen(project, "release", only)
 
 
-def _finished(project: Project, only: dict[str, str]) -> QuerySet[Trace]:
-    return project.traces.filter(**only).exclude(status=Trace.Status.RUNNING)
+def baselines(project: Project) -> dict[tuple[str, str], Counter[str]]:
+    """For each agent and model, its traces by why they cannot be replayed. Running ones count."""
+    found: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    rows = tallies.sums(project, None, None, ~Q(model=""), ["agent", "model", "unreplayable"])
+    for (agent, model, reason), sums in rows.items():
+        found[agent, model][reason] = sums["traces"]
+    return found
+
+
+def period(project: Project, **only: str) -> tuple[datetime, datetime] | None:
+    """When the first and the last trace started."""
+    hours = Tally.objects.filter(FINISHED, project=project, traces__gt=0, **only)
+    ends = hours.aggregate(first=Min("hour"), last=Max("hour"))
+    if not ends["first"]:
+        return None
+    within = (ends["first"], tallies.end_of(ends["last"]))
+    traces = project.traces.filter(FINISHED, started_at__range=within, **only)
+    starts = traces.order_by("started_at").values_list("started_at", flat=True)
+    first, last = starts.first(), starts.last()
+    return (first, last) if first and last else None
 
 
 def _grouped(
     project: Project, since: Moment, until: Moment, only: dict[str, str], *names: str
 ) -> dict[Any, Volume]:
-    traces = _finished(project, only).annotate(day=TruncDate("started_at", tzinfo=UTC))
-    if since:
-        traces = traces.filter(started_at__gte=since)
-    if until:
-        traces = traces.filter(started_at__lt=until)
-    rows = traces.values_list(*names).annotate(
-        a=Count("id"),
-        b=Count("id", filter=Q(status=Trace.Status.ERROR)),
-        c=Sum("cost"),
-        d=Count("id", filter=Q(cost=None)),
+    found: dict[Any, Volume] = defaultdict(Volume)
+    rows = tallies.sums(
+        project, since, until, FINISHED & Q(**only), [*names, "status"], list(tallies.FIGURES)
     )
-    return {
-        tuple(key): Volume(a, b, c or Decimal(0), d) for *key, a, b, c, d in rows.order_by(*names)
-    }
+    for (*key, status), sums in rows.items():
+        traces, units = sums["traces"], sums["cost_high"] * COST_SPLIT + sums["cost_low"]
+        errored = traces if status == Trace.Status.ERROR else 0
+        cost = Decimal(units).scaleb(-MoneyField.PLACES)
+        found[tuple(key)] += Volume(traces, errored, cost, traces - sums["priced"])
+    return dict(found)
 
 
 def _first_seen(project: Project, name: str, only: dict[str, str]) -> dict[str, datetime]:
-    rows = _finished(project, only).exclude(**{name: ""}).values_list(name)
-    return dict(rows.annotate(first=Min("started_at")).order_by("first", name))
+    """Tallies tell in which hours to look."""
+    where = FINISHED & Q(project=project, **only) & ~Q(**{name: ""})
+    hours = Tally.objects.filter(where, traces__gt=0).values_list(name).annotate(Min("hour"))
+    found: dict[str, datetime] = {}
+    for some in batched(sorted({hour for _, hour in hours}), HOURS_PER_QUERY):
+        within = reduce(or_, (Q(started_at__range=(hour, tallies.end_of(hour))) for hour in some))
+        firsts = Trace.objects.filter(where, within).values_list(name)
+        for value, first in firsts.annotate(first=Min("started_at")).order_by("first", name):
+            found.setdefault(value, first)
+    return found

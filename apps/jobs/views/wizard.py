@@ -2,7 +2,6 @@ from typing import Any
 
 from django.contrib import messages
 from django.core.exceptions import ValidationError
-from django.db.models import Count, Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
@@ -18,13 +17,15 @@ from apps.evaluators.mapping import TraceField
 from apps.jobs.drafts import KEEP, draft_open, draft_update
 from apps.jobs.models import Draft, Job
 from apps.jobs.spec import MAX_MODELS
-from apps.jobs.wizard import EvaluatorStep, comparison_models
+from apps.jobs.wizard import EvaluatorStep
+from apps.jobs.wizard_form import comparison_models
 from apps.organizations.access import ProjectRequest, View, project_view
 from apps.organizations.models import Role
 from apps.providers.client import chat_once
 from apps.providers.connections import ModelChoice, connections_of
 from apps.providers.endpoint import Endpoint
 from apps.providers.forms import typed_model
+from apps.traces import volume
 
 MAX_BASELINES = 500
 MAX_SUGGESTIONS = 10
@@ -72,12 +73,11 @@ def choose_agent(request: ProjectRequest, draft: Draft) -> HttpResponse:
                 draft.data.pop("percent", None)  # it was chosen for another number of traces
             draft_update(draft, agent=agent, baseline_model=model)
             return HttpResponse(status=204) if request.htmx else _go("models", draft)
-    seen = request.project.traces.exclude(model="").values("agent", "model")
-    seen = seen.annotate(count=Count("id"), replayable=Count("id", filter=Q(unreplayable="")))
+    seen = sorted(volume.baselines(request.project).items(), key=lambda item: -item[1].total())
     baselines = [
-        {**row, "value": to_json(pair), "chosen": pair == before}
-        for row in seen.order_by("-count", "agent", "model")[:MAX_BASELINES]
-        if (pair := [row["agent"], row["model"]])
+        {"agent": agent, "model": model, "count": reasons.total(), "replayable": reasons[""]}
+        | {"value": to_json([agent, model]), "chosen": [agent, model] == before}
+        for (agent, model), reasons in seen[:MAX_BASELINES]
     ]
     return render(request, "jobs/wizard/agent.html", {"draft": draft, "baselines": baselines})
 

@@ -7,12 +7,15 @@ from apps.traces.filters.conditions import (
     describe,
     select_traces,
 )
+from apps.traces.filters.counting import count_by, count_traces
 from apps.traces.filters.search import search_traces
 
 __all__ = [
     "Condition",
     "as_query",
     "clean_conditions",
+    "count_by",
+    "count_traces",
     "describe",
     "read_conditions",
     "search_traces",

@@ -3,7 +3,7 @@
 from typing import Any, NotRequired, TypedDict
 
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from apps.core.text import as_text, to_json
 from apps.organizations.models import Project
@@ -64,9 +64,18 @@ def select_traces(project: Project, conditions: list[Condition]) -> QuerySet[Tra
     """The project's original traces that meet all of these cleaned conditions."""
     traces = Trace.objects.filter(project=project)
     for condition in conditions:
-        op = FIELDS[condition["field"]].ops[condition["op"]]
-        traces = traces.filter(op.match(condition.get("key", ""), condition["value"]))
+        traces = traces.filter(match(condition))
     return traces
+
+
+def match(condition: Condition) -> Q:
+    op = FIELDS[condition["field"]].ops[condition["op"]]
+    return op.match(condition.get("key", ""), condition["value"])
+
+
+def is_indexed(condition: Condition) -> bool:
+    field = FIELDS[condition["field"]]
+    return field.is_tallied or field.ops[condition["op"]].is_indexed
 
 
 def describe(condition: Condition) -> str:

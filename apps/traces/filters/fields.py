@@ -15,8 +15,9 @@ from django.utils import timezone
 from apps.core.fields import MoneyField
 from apps.providers.prices import base_model
 from apps.traces.filters import values
-from apps.traces.filters.sql import AsNumber, Contains, HasItem, text_at
+from apps.traces.filters.sql import AsNumber, Contains, HasItem, may_have, text_at
 from apps.traces.models import Trace
+from apps.traces.models.tally import TALLIED
 
 MAX_DEPTH = 8
 COMPARISONS = {
@@ -36,6 +37,7 @@ class Op:
     label: str
     value: values.Value
     match: Match
+    is_indexed: bool = False  # an index answers it, as it does all that is tallied
 
     def negated(self, label: str) -> "Op":
         """The opposite, which picks every other trace. `match` must never come out as null."""
@@ -48,6 +50,7 @@ class Field:
     ops: dict[str, Op]
     key: values.Value | None = None  # for a field that is many: which key, which score
     suggest: Suggest | None = None  # keys, or else values, seen in these recent traces
+    is_tallied: bool = False  # its operators apply to tallies as they do to traces
 
 
 FIELDS: dict[str, Field] = {}
@@ -71,8 +74,17 @@ def presence(match: Match) -> dict[str, Op]:
     return {"exists": exists, "missing": exists.negated("is missing")}
 
 
-def _equality(value: values.Value, match: Match) -> dict[str, Op]:
-    same = Op("is", value, match)
+def equals(column: str, text: str) -> Q:
+    """For a text that is not empty. Saying so lets SQLite use an index that leaves those out."""
+    return Q(**{column: text}) & (Q() if column in TALLIED else Q(**{f"{column}__gt": ""}))
+
+
+def _indexed(ops: dict[str, Op]) -> dict[str, Op]:
+    return {name: replace(op, is_indexed=True) for name, op in ops.items()}
+
+
+def _equality(value: values.Value, match: Match, *, is_indexed: bool = False) -> dict[str, Op]:
+    same = Op("is", value, match, is_indexed)
     return {"is": same, "is_not": same.negated("is not")}
 
 
@@ -83,24 +95,31 @@ def _containment(match: Match) -> dict[str, Op]:
 
 def _text(label: str, column: str, name: values.Value = values.NAME) -> Field:
     ops = (
-        _equality(name, lambda _, text: Q(**{column: text}))
+        _equality(name, lambda _, text: equals(column, text), is_indexed=True)
         | _containment(lambda _, text: Q(Contains(column, text)))
         | presence(lambda _, __: ~Q(**{column: ""}))
     )
-    return Field(label, ops, suggest=lambda traces: (getattr(trace, column) for trace in traces))
+    return Field(
+        label,
+        ops,
+        suggest=lambda traces: (getattr(trace, column) for trace in traces),
+        is_tallied=column in TALLIED,
+    )
 
 
 def _compare(expression: Any, lookup: str, number: float) -> Q:
-    # As a float, or Django would round it to suit a column of integers.
+    # As a float, or Django would round it to suit a column of integers. But PostgreSQL compares
+    # integers with an integer several times as fast, and can tell how many will match.
     compare: Any = FloatField().get_lookup(lookup)
-    return Q(compare(expression, Value(float(number))))
+    is_whole = float(number).is_integer() and abs(number) < 2**53
+    return Q(compare(expression, Value(int(number) if is_whole else float(number))))
 
 
 def _measure(label: str, expression: Any, value: values.Value, scale: int = 1) -> Field:
     def match(key: str, lookup: str, number: float) -> Q:
         return _compare(expression, lookup, float(Decimal(str(number)) * scale))
 
-    return Field(label, comparisons(value, match))
+    return Field(label, _indexed(comparisons(value, match)))
 
 
 def _time() -> Field:
@@ -115,7 +134,7 @@ def _time() -> Field:
         "since": Op("is at or after", values.MOMENT, bound("gte")),
         "before": Op("is before", values.MOMENT, bound("lt")),
     }
-    return Field("Time", ops)
+    return Field("Time", _indexed(ops))
 
 
 def _tags() -> Field:
@@ -148,8 +167,11 @@ def _metadata() -> Field:
     def known(test: Any) -> Q:
         return Q(Coalesce(test, False))
 
+    def same(path: str, text: str) -> Q:
+        return Q(may_have("metadata", path, text)) & known(Exact(at(path), text))
+
     ops = (
-        _equality(values.NAME, lambda path, text: known(Exact(at(path), text)))
+        _equality(values.NAME, same)
         | _containment(lambda path, text: known(Contains(at(path), text)))
         | comparisons(values.number(), lambda path, *rest: _compare(AsNumber(at(path)), *rest))
         | presence(lambda path, _: Q(IsNull(at(path), False)))
@@ -168,7 +190,7 @@ _TOKENS = Coalesce(_IN + _OUT, _IN, _OUT, output_field=BigIntegerField())
 register("agent", _text("Agent", "agent"))
 register("model", _text("Model", "model", _MODEL))
 register("time", _time())
-register("status", Field("Status", _equality(_STATUS, lambda _, status: Q(status=status))))
+register("status", Field("Status", _equality(_STATUS, lambda _, s: Q(status=s)), is_tallied=True))
 register("tags", _tags())
 register("metadata", _metadata())
 register("user", _text("User", "user_id"))

@@ -3,11 +3,13 @@
 import json
 import re
 from collections import defaultdict
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 from django.db.models import BooleanField, FloatField, Func, TextField
 from django.db.models.functions import Coalesce
+
+from apps.core.text import from_json, storable_json, to_json
 
 Sql = tuple[str, list[Any]]
 
@@ -92,6 +94,18 @@ class HasItem(Snippet):
         return "{0}::jsonb @> %s::jsonb", [json.dumps([self.argument])]
 
 
+class MayHold(Snippet):
+    """False only if a JSON object has none of the argument's objects in it. An index answers it."""
+
+    output_field = BooleanField()
+
+    def sqlite(self) -> Sql:
+        return "TRUE", []
+
+    def postgresql(self) -> Sql:
+        return " OR ".join(["{0}::jsonb @> %s::jsonb"] * len(self.argument)), self.argument
+
+
 class TextAt(Snippet):
     """What a JSON object holds under a tuple of keys: a string bare, anything else as written."""
 
@@ -110,10 +124,25 @@ class TextAt(Snippet):
         return "{0}::json" + parents + " ->> %s::text", list(self.argument)
 
 
+def _readings(path: str) -> list[tuple[str, ...]]:
+    """A key may hold dots itself, as in `langgraph.node`."""
+    return [tuple(path.split(".", depth)) for depth in range(path.count(".") + 1)]
+
+
 def text_at(column: str, path: str) -> Func:
-    """The text under a dotted path. A key may hold dots itself, as in `langgraph.node`."""
-    ways = [TextAt(column, tuple(path.split(".", depth))) for depth in range(path.count(".") + 1)]
+    """The text under a dotted path."""
+    ways = [TextAt(column, keys) for keys in _readings(path)]
     return Coalesce(*ways) if len(ways) > 1 else ways[0]
+
+
+def may_have(column: str, path: str, text: str) -> Func:
+    """True wherever `text_at` gives this text, be it a string or another value's JSON."""
+    shapes = {
+        to_json(reduce(lambda inner, key: {key: inner}, reversed(keys), value))
+        for keys in _readings(path)
+        for value in (text, storable_json(from_json(text)))
+    }
+    return MayHold(column, sorted(shapes))
 
 
 class AsNumber(Snippet):

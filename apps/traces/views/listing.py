@@ -12,7 +12,15 @@ from django.utils.http import content_disposition_header
 
 from apps.organizations.access import ProjectRequest, project_view
 from apps.traces import export, paging
-from apps.traces.filters import clean_conditions, read_conditions, search_traces, select_traces
+from apps.traces.filters import (
+    Condition,
+    clean_conditions,
+    count_traces,
+    read_conditions,
+    search_traces,
+    select_traces,
+)
+from apps.traces.finding import NEAR, find_page
 from apps.traces.models import Trace
 from apps.traces.panels import scores_of
 from apps.traces.views.setup import setup_page
@@ -30,29 +38,33 @@ def trace_list(request: ProjectRequest) -> HttpResponse:
         return setup_page(request, waiting=True)
     rows, search = read_conditions(request.GET), request.GET.get("q", "")
     context = {"rows": rows, "search": search}
+    newer, older = (_read_position(request.GET.get(side, "")) for side in ("newer", "older"))
+    how = {"newer": bool(newer), "only_near": request.GET.get("reach") != "all"}
     try:
-        traces = _selected(request)
+        page = find_page(
+            request.project, _conditions(request), search, PAGE_SIZE, newer or older, **how
+        )
     except ValidationError as error:
         return render(request, "traces/list.html", context | {"errors": error.messages}, status=400)
-    newer, older = (_read_position(request.GET.get(side, "")) for side in ("newer", "older"))
-    page = paging.page_of(traces, PAGE_SIZE, newer or older, newer=bool(newer))
     scores = scores_of([trace.id for trace in page.traces])
     shown = {
         "traces": [(trace, scores[trace.id]) for trace in page.traces],
         "newer": _write_position(page.first),
         "older": _write_position(page.last),
         "is_paged": bool(newer or older or page.last),
+        "read_so_far": NEAR if page.is_partial else None,
     }
     return render(request, "traces/list.html", context | shown)
 
 
 @project_view()
 def trace_count(request: ProjectRequest) -> HttpResponse:
-    """Apart from the list, which can stop at its first page where this must read every trace."""
+    """Apart from the list, which can stop at its first page where this may read every trace."""
     try:
-        return render(request, "traces/count.html", {"count": _selected(request).count()})
+        count = count_traces(request.project, _conditions(request), request.GET.get("q", ""))
     except ValidationError as error:
         return _refusal(error)
+    return render(request, "traces/count.html", {"count": count})
 
 
 @project_view()
@@ -67,9 +79,13 @@ def trace_export(request: ProjectRequest, kind: str) -> HttpResponseBase:
     return response
 
 
+def _conditions(request: ProjectRequest) -> list[Condition]:
+    return clean_conditions(read_conditions(request.GET))
+
+
 def _selected(request: ProjectRequest) -> QuerySet[Trace]:
-    conditions = clean_conditions(read_conditions(request.GET))
-    return search_traces(select_traces(request.project, conditions), request.GET.get("q", ""))
+    traces = select_traces(request.project, _conditions(request))
+    return search_traces(traces, request.GET.get("q", ""))
 
 
 def _refusal(error: ValidationError) -> HttpResponse:

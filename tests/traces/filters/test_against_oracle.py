@@ -18,6 +18,7 @@ from apps.scores.models import Score
 from apps.traces.filters import (
     as_query,
     clean_conditions,
+    count_traces,
     describe,
     read_conditions,
     select_traces,
@@ -160,6 +161,7 @@ def check(project, traces, raw):
     picked = select_traces(project, conditions).values_list("id", flat=True)
     expected = [t.id for t in traces if all(meets(t, **condition) for condition in conditions)]
     assert sorted(picked) == expected, conditions
+    assert count_traces(project, conditions) == len(expected), conditions
     return expected
 
 

@@ -60,6 +60,26 @@ def test_paging_meets_each_trace_once_in_both_directions(web, url, project, monk
     assert walk(last, "newer")[0] == down[::-1]
 
 
+def test_a_search_shows_what_is_near_and_then_reads_the_rest(web, url, project, monkeypatch):
+    monkeypatch.setattr("apps.traces.finding.NEAR", 2)
+    monkeypatch.setattr("apps.traces.views.listing.PAGE_SIZE", 2)
+    for number, word in enumerate(["red", "zero", "red", "blue", "blue", "blue red"]):
+        call = call_span([said("user", word)], said("assistant", "Yes"), number=number)
+        add_trace(project, str(number), [call], user_id=f"u{number}")
+
+    near = web.get(url, {"q": "red"})
+    assert shown(near) == ["5"]
+    assert 'hx-get="?q=red&amp;reach=all"' in near.text
+    assert "1 trace" not in near.text and "Older" not in near.text
+    rest = web.get(url, {"q": "red", "reach": "all"})
+    assert shown(rest) == ["5", "2"] and "reach=" not in rest.text
+    assert shown(web.get(url, {"q": "red", "older": rest.context["older"]})) == ["0"]
+
+    assert "No trace matches" not in web.get(url, {"q": "zero"}).text
+    assert shown(web.get(url, {"q": "u0"})) == ["0"]  # an id needs no second look
+    assert "reach=" not in web.get(url, {"q": "blue"}).text  # nor does a page that is full
+
+
 @pytest.mark.parametrize("position", ["x", "2026-13-01_1", f"2030-01-01T00:00:00_{10**30}"])
 def test_a_mangled_position_shows_the_first_page(web, url, project, position):
     add_trace(project, "a")

@@ -1,0 +1,175 @@
+"""What was entered at the evaluator step: saved to the draft, read, and checked."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, TypeVar
+
+from django.core.exceptions import ValidationError
+from django.http import QueryDict
+
+from apps.evaluators import catalog
+from apps.evaluators.mapping import Mapping, Source, clean_mapping, default_source, source_error
+from apps.evaluators.rubric import Rubric
+from apps.jobs.drafts import KEEP, draft_update, percent_text
+from apps.jobs.models import Draft
+from apps.jobs.spec import Goal, Judging, Selection, check_comparison, comparison_of
+from apps.jobs.stats.rules import ALLOWED_LOSS
+from apps.providers.connections import ModelChoice, model_choice
+from apps.providers.forms import picked_model, typed_model
+from apps.traces.filters import clean_conditions, read_conditions
+
+T = TypeVar("T")
+
+STARTING_TRACES = 500
+
+
+def comparison_models(draft: Draft) -> list[ModelChoice]:
+    if draft.editing:
+        return comparison_of(draft.editing)
+    picked = (picked_model(draft.project, typed) for typed in draft.data.get("models", []))
+    models = list(filter(None, picked))
+    check_comparison(models)
+    return models
+
+
+class EvaluatorForm:
+    def __init__(self, draft: Draft, posted: QueryDict | None = None) -> None:
+        self.draft, self.project, self.job = draft, draft.project, draft.editing
+        self.models = comparison_models(draft)
+        self.errors: dict[str, str] = {}
+        self.template_changed = False
+        if posted:
+            self._save(posted)
+        self.data = draft.data
+        self.entry = self._attempt("template", lambda: self._entry(self.template))
+        self.selection = self._selection()
+        self.mapping = self.entry and self._attempt("mapping", self._mapping)
+        self.judge = self.entry and self._attempt("judge", self._judge)
+        self.goal = self._attempt("goal", self._goal)
+        self.judging = None
+        if self.entry and self.mapping and self.judge:
+            self.judging = Judging(self.entry.rubric, self.judge, self.mapping)
+
+    def _attempt(self, section: str, read: Callable[[], T]) -> T | None:
+        try:
+            return read()
+        except ValidationError as error:
+            self.errors[section] = " ".join(error.messages)
+            return None
+
+    def _save(self, posted: QueryDict) -> None:
+        data = self.draft.data
+        changes: dict[str, Any] = {name: posted.get(name, "") for name in ("template", "percent")}
+        self.template_changed = changes["template"] != data.get("template", "helpfulness")
+        # Sources of variables that this template lacks are kept, in case the user changes back.
+        changes["mapping"] = data.get("mapping", {}) | {
+            name: Source(field=posted.get(key, ""), path=posted.get(f"path-{name}", "").strip())
+            for key in posted
+            if (name := key.removeprefix("source-")) != key
+        }
+        changes["filter"] = read_conditions(posted)
+        if not self.job:
+            changes["final_only"] = "final_only" in posted
+            changes["stop_when_decided"] = "stop_when_decided" in posted
+            changes |= {name: posted[name] for name in ("aim", "allowed_loss") if name in posted}
+        if "judge-model" in posted:
+            changes["judge"] = typed_model(posted, "judge")
+        if self.job and self.template_changed:
+            with suppress(ValidationError):
+                if named := self._entry(changes["template"]).judge:
+                    changes["judge"] = named.typed
+        with suppress(KeyError, ValueError):
+            changes["shown_trace"] = int(posted.get("step_to") or "")
+        draft_update(self.draft, **changes)
+
+    @property
+    def template(self) -> str:
+        return self.data.get("template", "helpfulness")
+
+    @cached_property
+    def kept_rubric(self) -> Rubric | None:
+        return self.job.current().evaluator.rubric if self.job else None
+
+    def _entry(self, slug: str) -> catalog.Entry:
+        if slug == KEEP and self.kept_rubric:
+            return catalog.Entry(self.kept_rubric, "")
+        return catalog.find(self.project, slug)
+
+    @cached_property
+    def default_judge(self) -> ModelChoice | None:
+        return catalog.default_judge(self.project)
+
+    @property
+    def asks_for_judge(self) -> bool:
+        return bool(self.job) or not ((self.entry and self.entry.judge) or self.default_judge)
+
+    def _judge(self) -> ModelChoice:
+        if not self.asks_for_judge:
+            judge = (self.entry and self.entry.judge) or self.default_judge
+            return model_choice(self.project, **judge.typed)  # type: ignore[union-attr]
+        if picked := picked_model(self.project, self.data.get("judge", {})):
+            return picked
+        raise ValidationError("Choose the model that will judge.")
+
+    @property
+    def sources(self) -> list[dict[str, Any]]:
+        entered = self.data.get("mapping", {})
+        variables = self.entry.rubric.variables if self.entry else []
+        sources = {name: entered.get(name) or default_source(name) for name in variables}
+        return [
+            {"name": name, **each, "error": source_error(each)} for name, each in sources.items()
+        ]
+
+    @property
+    def has_source_error(self) -> bool:
+        return any(source["error"] for source in self.sources)
+
+    def _mapping(self) -> Mapping:
+        given = {
+            each["name"]: Source(field=each["field"], path=each["path"]) for each in self.sources
+        }
+        return clean_mapping(self.entry.rubric, given)  # type: ignore[union-attr]
+
+    def _selection(self) -> Selection | None:
+        data = self.data
+        conditions = self._attempt("filter", lambda: clean_conditions(data.get("filter", [])))
+        if conditions is None:
+            return None
+        scope = (self.project, data["agent"], data["baseline_model"], data.get("final_only", False))
+        if "percent" not in data:
+            replayable = Selection(*scope, conditions, 1).replayable
+            share = min(1, STARTING_TRACES / max(1, replayable))
+            data["percent"] = percent_text(float(f"{share:.3g}"))
+        sampling = self._attempt("sampling", self._sampling)
+        repeats = tuple(self.job.repeats) if self.job else ()
+        return Selection(*scope, conditions, sampling, repeats) if sampling else None
+
+    def _sampling(self) -> float:
+        text = self.data["percent"]
+        if self.job and text == percent_text(kept := self.job.current().snapshot.sampling):
+            return kept  # to the last digit, or the edit would take a new snapshot
+        with suppress(ValueError):
+            if 0 < (share := round(float(text) / 100, 12)) <= 1:
+                return share
+        raise ValidationError("Enter a share above 0 and up to 100%.")
+
+    @property
+    def typed_loss(self) -> str:
+        return self.data.get("allowed_loss", str(ALLOWED_LOSS))
+
+    def _goal(self) -> Goal:
+        if self.job:
+            return Goal.of(self.job)
+        try:
+            return Goal(self.data.get("aim", Goal.aim), float(self.typed_loss))
+        except ValueError:
+            raise ValidationError(
+                f"Enter the allowed loss as a number, like {ALLOWED_LOSS}."
+            ) from None
+
+    @property
+    def stops_when_decided(self) -> bool:
+        if self.job:
+            return self.job.stop_when_decided
+        return self.data.get("stop_when_decided", False) and not self.data.get("use_batch")

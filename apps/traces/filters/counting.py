@@ -1,0 +1,38 @@
+"""How many traces `select_traces` would pick, without reading them where tallies can tell."""
+
+from django.db.models import Count, Q, QuerySet
+
+from apps.organizations.models import Project
+from apps.traces import tallies
+from apps.traces.filters.conditions import Condition, match, select_traces
+from apps.traces.filters.fields import FIELDS
+from apps.traces.filters.search import search_traces
+from apps.traces.models import Trace
+
+
+def count_traces(project: Project, conditions: list[Condition], search: str = "") -> int:
+    if search.strip():
+        return search_traces(select_traces(project, conditions), search).count()
+    return sum(count_by(project, conditions, "status").values())
+
+
+def count_by(project: Project, conditions: list[Condition], column: str) -> dict[str, int]:
+    """The exact count for each value of a tallied column."""
+    where, bounds = Q(), []
+    for condition in conditions:
+        if condition["field"] == "time":
+            bounds.append(dict(match(condition).children))  # type: ignore[arg-type]
+        elif FIELDS[condition["field"]].is_tallied:
+            where &= match(condition)
+        else:
+            return count_rows(select_traces(project, conditions), column)
+    since, until = (
+        pick((bound[lookup] for bound in bounds if lookup in bound), default=None)
+        for pick, lookup in [(max, "started_at__gte"), (min, "started_at__lt")]
+    )
+    found = tallies.sums(project, since, until, where, [column])
+    return {value: sums["traces"] for (value,), sums in found.items()}
+
+
+def count_rows(traces: QuerySet[Trace], column: str) -> dict[str, int]:
+    return dict(traces.values_list(column).annotate(count=Count("*")).order_by(column))
