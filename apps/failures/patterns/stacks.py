@@ -6,6 +6,7 @@ PYTHON_FRAME = re.compile(r'^[ |]*+File "[^\n]*+\n(?:(?: ++\|)?+ {2}[^\n]*+\n)*+
 FRAME = re.compile(
     r"""^(?:
         [ \t]++(?:at[ ]|from[ ]\S++:in[ ]|from[ ][^\s:]++:\d|\.\.\.[ ]\d|---[ ]End[ ])[^\n]*+
+        | [ ]++(?:\+-[^\n]*+|\|)  # the rules around Python's exception groups
         | \#\d++[ ][^\n]*+  # PHP
         | (?:goroutine[ ]\d++[ ]\[|stack[ ]backtrace:)[\s\S]*+  # Go and Rust, to the end
     )""",

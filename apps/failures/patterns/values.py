@@ -6,7 +6,7 @@ The expressions are possessive or bounded, and can start only where a word does,
 import re
 
 from apps.failures.patterns.stacks import without_stack
-from apps.failures.patterns.words import address, word
+from apps.failures.patterns.words import CONTEXT, address, word
 
 MAX_READ = 2000
 MAX_PATTERN = 300
@@ -14,7 +14,8 @@ MAX_DEPTH = 3
 
 # A quote that was cut off runs to the end. An apostrophe within a word closes nothing.
 QUOTED = r"""
-    (?<!\\)"(?:[^"\\]|\\.?)*+(?:"|\Z)
+    '\['[^\[\]]*+\]'  # a command, as Python's subprocess quotes it
+    | (?<![A-Za-z0-9\\])[bu]?"(?:[^"\\]|\\.?)*+(?:"|\Z)
     | (?<![A-Za-z0-9\\])[bu]?'(?:[^'\\]|\\.?|(?<=[A-Za-z])'(?=[A-Za-z]))*+(?:'|\Z)
     | `[^`]*+` | “[^“”]*+” | ‘[^‘’]*+’ | «[^«»]*+» | 「[^「」]*+」
 """
@@ -29,7 +30,10 @@ PART = re.compile(
     | (?<![A-Za-z0-9_])(?:
         (?P<url>[a-z][a-z0-9+]{{1,20}}+://[^\s"'<>)\]]*+)
         | (?P<email>(?<![.+-])[A-Za-z0-9_.+-]++@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)++)
-        | (?P<path>(?<![/<.])(?:~|\.\.?)?/[\w.~%-][^\s"'<>(),:;\]]*+ | [A-Z]:\\[^\s"']*+)
+        | (?P<id>arn:aws[^\s"',)]*+ | (?<![*-])[A-Za-z0-9_-]*+\*{{3}}[A-Za-z0-9*]*+)
+        | (?P<code>-32\d{{3}}\b | HTTP/[\d.]{{1,3}} | [Ii]/[Oo]\b | and/or)  # JSON-RPC's, first
+        | (?P<path>(?<![/<.])(?:~|\.\.?)?/[\w.~%-][^\s"'<>(),:;\]]*+ | [A-Z]:\\[^\s"']*+
+            | (?<![.-])[A-Za-z][A-Za-z0-9_.-]*+/[^\s"'<>(),:;\]]++)
         | (?P<ip>\d{{1,3}}(?:\.\d{{1,3}}){{3}}(?::\d++)?+(?![\w.]\w)
             | (?=[0-9a-f:]{{0,30}}::)(?:[0-9a-f]{{0,4}}:){{2,7}}[0-9a-f]{{1,4}}\b)
         | (?P<time>
@@ -59,25 +63,28 @@ CAUSE = re.compile(
 )
 BEFORE_CAUSE = re.compile(
     r"(?:^|(?:error|exception|message|msg|details?|desc|reason|failed|body|response)"
-    r"(?:\((?:\d+, )?| ?[:=] ?| ))$",
+    r"(?:\((?:\d+, )?| ?[:=] ?| )\[?)$",
     re.I,
 )
-BEFORE_NAME = re.compile(r"\b(?:error_?|status_?)?(?:code|status|reason) ?[:=] ?$", re.I)
+BEFORE_NAME = re.compile(r"\b(?:error_?|status_?)?(?:code|status|reason|error) ?[:=] ?$", re.I)
+SENTENCE_GOES_ON = re.compile(r" (?!for url|while|when)[a-z]++(?! ?[=:_])")
 HTML_TITLE = re.compile(r"<(?:!doctype )?html.*?(?:<title>([^<]*+).*|$)", re.I | re.S)
 MARK = r"<(?:id|n|value|time|email|path|ip|url)>"
 MARKS = re.compile(rf"({MARK})(?:[ ,:;/#+=-]{{0,3}}{MARK})++")
+REPEATED_BODY = re.compile(r"(\{[^{}]*+\})(?:, \1)++")
 
 
 def pattern_of(error: str) -> str:
     text = HTML_TITLE.sub(r"\1", without_stack(error)[:MAX_READ], count=1)
     text = MARKS.sub(r"\1", " ".join(_marked(text, 0).split()))
+    text = REPEATED_BODY.sub(r"\1", text)
     return text.removeprefix("Error: ")[:MAX_PATTERN] or "Error"
 
 
 def key_of(pattern: str) -> str:
     """What two patterns of one group share. A hash may by chance be all digits, so marks agree."""
     key = re.sub(rf"#?{MARK}", "*", pattern).casefold().rstrip(". ")
-    return re.sub(r"(?<=\* )([a-z]+)s\b", r"\1", key)  # 1 seat, 2 seats
+    return re.sub(r"(?<=\* )([a-z-]+)s\b", r"\1", key)  # 1 seat, 2 seats
 
 
 def _marked(text: str, depth: int) -> str:
@@ -85,12 +92,12 @@ def _marked(text: str, depth: int) -> str:
     while match := PART.search(text, at):
         start, end = match.span()
         match match.lastgroup:
-            case None:
+            case None | "code":
                 piece = match[0]
             case "word":
                 piece = word(text, start, end)
             case "quoted":
-                piece = _quoted(match[0], text[max(0, start - 30) : start], depth)
+                piece = _quoted(text, start, end, depth)
             case "body":
                 piece, end = _body(text, start, depth)
             case "url":
@@ -116,16 +123,17 @@ def _inner(text: str, depth: int) -> str:
     return _marked(text, depth + 1) if depth < MAX_DEPTH else "<value>"
 
 
-def _quoted(quoted: str, before: str, depth: int) -> str:
+def _quoted(text: str, start: int, end: int, depth: int) -> str:
     """Quotes hold a value, unless they hold the error itself, as in ValueError('no seats')."""
-    if quoted[0] in "\"'bu":
-        inner = _unquoted(quoted)
-        is_sentence = " " in inner or inner.startswith("{")
-        if BEFORE_NAME.search(before) or (is_sentence and BEFORE_CAUSE.search(before)):
-            return _inner(inner, depth)
-        if "://" in inner[:12] and " " not in inner:
-            return address(inner)
-    return "<value>"
+    if text[start] not in "\"'bu":
+        return "<value>"
+    inner, before = _unquoted(text[start:end]), text[max(0, start - CONTEXT) : start]
+    if "://" in inner[:12] and " " not in inner:
+        return address(inner)
+    is_sentence = " " in inner or inner.startswith("{")
+    is_named = BEFORE_NAME.search(before) or (is_sentence and BEFORE_CAUSE.search(before))
+    is_cause = is_named and not SENTENCE_GOES_ON.match(text, end)
+    return _inner(inner, depth) if is_cause else "<value>"
 
 
 def _body(text: str, start: int, depth: int) -> tuple[str, int]:
@@ -150,7 +158,7 @@ def _body(text: str, start: int, depth: int) -> tuple[str, int]:
                 continue
             if not CAUSE.fullmatch(keys[-1]):
                 others.append((keys[-1], previous))
-            elif previous.isdigit() and len(previous) <= 5:
+            elif re.fullmatch(r"-?\d{1,5}", previous):
                 causes.append(previous)
             else:
                 causes.append(_inner(previous, depth))

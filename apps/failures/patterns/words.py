@@ -20,14 +20,14 @@ BEFORE_CODE = re.compile(
     r"|exit status|(?:exited|failed) with (?:code|status))\W{1,4}|\bcode ?[=:] ?)$",
     re.I,
 )
-BEFORE_STATUS = re.compile(
-    r"(?:\b(?:https?(?:/[\d.]+)?|status|code|response)|error|exception|failed)\W{1,4}$", re.I
+BEFORE_STATUS = re.compile(r"\b(?:https?(?:/[\d.]+)?|status|code|response)\W{1,4}$", re.I)
+MAYBE_STATUS = re.compile(
+    r"(?:^|(?:error|returned|got|received|with|responded) (?:an? )?|: |[(\[])$", re.I
 )
-MAYBE_STATUS = re.compile(r"(?:^|\b(?:returned|got|received|with|responded) (?:an? )?|: |[(\[])$")
+BEFORE_QUANTITY = re.compile(r"(?:amount|price|total|limit|count|balance|size|max|min)\W+$", re.I)
 COUNTED_THING = re.compile(r" (?!(?:for|from|on|at|in|while|when|after|status|error|resp))[a-z]")
 PHRASES = "|".join(status.phrase for status in HTTPStatus if status >= 300)
-AFTER_STATUS = re.compile(rf"\W{{1,3}}(?:{PHRASES}|(?:Client|Server) Error|status code)")
-STATUSES = {str(status.value) for status in HTTPStatus if status >= 400}
+AFTER_STATUS = re.compile(rf"\W{{1,3}}(?:{PHRASES}|(?:Client|Server) Error|status code)", re.I)
 
 # What stands before an id that has no digit, such as a booking's six letters.
 BEFORE_ID = re.compile(
@@ -59,16 +59,20 @@ def _is_code(number: str, before: str, after: str) -> bool:
     if len(number) != 3 or not "100" <= number < "600":
         return False
     if BEFORE_STATUS.search(before):
-        return not COUNTED_THING.match(after) or before[-2:] != ": " or number in STATUSES
+        return True
+    if BEFORE_ID.search(before) or BEFORE_QUANTITY.search(before):
+        return False
     if AFTER_STATUS.match(after):
-        return not BEFORE_ID.search(before)
-    is_alone = not COUNTED_THING.match(after) and not BEFORE_ID.search(before)
-    return number in STATUSES and is_alone and bool(MAYBE_STATUS.search(before))
+        return True
+    is_status = "400" <= number <= "530" and not COUNTED_THING.match(after)
+    return is_status and bool(MAYBE_STATUS.search(before))
 
 
 def _is_random(found: str) -> bool:
     """Letters drawn by chance are capitals far more often than those of a CamelCase name."""
-    tail = re.split("[_.-]", found)[-1]
+    *prefix, tail = re.split("[_.-]", found)
+    if not prefix and re.search("[a-z]{4}", tail):  # such as HTTPConnectionPool
+        return False
     return len(tail) >= 12 and 0.3 < sum(map(str.isupper, tail)) / len(tail) < 0.9
 
 
