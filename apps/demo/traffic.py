@@ -15,6 +15,7 @@ from apps.providers.models import Price
 from apps.traces.models import Span
 from apps.traces.records import SpanRecord, TraceFacts
 
+RELEASES = {"2.4.1": 4, "2.4.0": 9, "2.3.0": 99}  # each began this many days ago
 ORDER_SCHEMA = {
     "type": "object",
     "properties": {"order_id": {"type": "string"}},
@@ -27,7 +28,9 @@ class Run:
 
     def __init__(self, shop: dict[str, Any], dice: random.Random, price: Price) -> None:
         self.shop, self.dice, self.price = shop, dice, price
-        self.started_at = self.now = timezone.now() - timedelta(minutes=dice.randint(5, 20_000))
+        age = timedelta(minutes=dice.randint(5, 20_000))
+        self.started_at = self.now = timezone.now() - age
+        self.release = next(name for name, days in RELEASES.items() if age.days < days)
         self.spans: list[SpanRecord] = []
         self.details = {
             "order": f"{dice.choice('ABT')}-{dice.randint(1000, 9999)}",
@@ -65,9 +68,13 @@ class Run:
         dice = self.dice
         facts = TraceFacts(
             user_id=f"customer-{dice.randint(100, 220)}",
-            release=dice.choice(["2.3.0", "2.4.0", "2.4.1"]),
+            release=self.release,
             tags=[dice.choice(["web", "web", "email", "app"])],
-            metadata={"model": self.price.model, "plan": dice.choice(["guest", "subscriber"])},
+            metadata={
+                "model": self.price.model,
+                "plan": dice.choice(["guest", "subscriber"]),
+                "region": dice.choice(["north", "south", "west"]),
+            },
         )
         root = SpanRecord("root", self.started_at, name=agent, kind=Span.Kind.AGENT, facts=facts)
         root.latency_ms = (self.now - self.started_at).total_seconds() * 1000
@@ -78,6 +85,16 @@ class Run:
 
 def _opening(system: str, question: str) -> list[Message]:
     return [Message(role="system", content=system), Message(role="user", content=question)]
+
+
+def _tool_error(run: Run, tool: str, latency_ms: float) -> str:
+    """Something for Failures to find: a bug that came with a release, and a slow service."""
+    order = run.details["order"]
+    if tool == "start_return" and run.release == "2.4.1" and str(order).startswith("T"):
+        return f"ValueError: no warehouse is known for order '{order}'"
+    if tool == "track_order" and latency_ms > 245:
+        return f"TimeoutError: the carrier gave no answer within {latency_ms:.0f} ms"
+    return ""
 
 
 def support_agent(run: Run) -> list[SpanRecord]:
@@ -93,7 +110,10 @@ def support_agent(run: Run) -> list[SpanRecord]:
         call = reply["tool_calls"][0]
         found = {key: run.pick([text]) for key, text in by_name[call["name"]]["result"].items()}
         latency = run.dice.uniform(40, 260)
-        run.step(call["name"], Span.Kind.TOOL, latency, input=call["arguments"], output=found)
+        error = _tool_error(run, call["name"], latency)
+        found = {"error": "The order system could not handle this."} if error else found
+        outcome = {"error": error} if error else {"output": found}
+        run.step(call["name"], Span.Kind.TOOL, latency, input=call["arguments"], **outcome)
         result = Message(role="tool", content=to_json(found), tool_call_id=call["id"])
         reply = run.call([*messages, reply, result], tools)
     return run.finish("support-agent", question, reply)

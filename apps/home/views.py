@@ -1,9 +1,10 @@
 from django.contrib.auth.decorators import login_required
-from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from apps.billing.accounts import account_of
+from apps.failures.trends import WINDOWS
+from apps.home import overview
 from apps.organizations.access import ProjectRequest, UserRequest, project_view, projects_of
 from apps.providers.connections import connections_of
 
@@ -17,16 +18,15 @@ def index(request: UserRequest) -> HttpResponse:
 @project_view()
 def project_home(request: ProjectRequest) -> HttpResponse:
     project = request.project
-    traces = project.traces.aggregate(
-        trace_count=Count("id"), agent_count=Count("agent", distinct=True)
-    )
     context = {
-        "has_traces": traces["trace_count"] > 0,
+        "has_traces": project.traces.exists(),
         "has_connection": connections_of(project).exists(),
         "account": account_of(project),
-        "jobs": project.jobs.listed()[:5],
+        "jobs": project.jobs.listed()[: overview.ROWS],
+        "overview": overview.Overview(project, request.GET.get("window", "")),
+        "windows": {name: label for name, (label, *_) in WINDOWS.items()},
     }
-    return render(request, "home/project.html", context | traces)
+    return render(request, "home/project.html", context)
 
 
 @project_view()

@@ -1,0 +1,119 @@
+"""A project at a glance. Each figure is read the way that the page behind it reads it."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from datetime import UTC, datetime, time
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from django.db.models import Count, QuerySet
+from django.db.models.functions import TruncHour
+from django.urls import reverse
+
+from apps.alerts.models import Incident
+from apps.alerts.selectors import open_incidents
+from apps.evals import rates
+from apps.evals.models import Eval
+from apps.failures import selectors as failures
+from apps.failures.models import Group
+from apps.failures.trends import HOUR, WINDOWS, window_of
+from apps.issues.models import Issue
+from apps.issues.selectors import open_issues
+from apps.organizations.models import Project
+from apps.traces import volume
+from apps.traces.filters.builder import as_query
+from apps.traces.volume import Volume
+
+ROWS = 5
+USUAL_WINDOW = "30d"
+
+
+class AgentRow(NamedTuple):
+    name: str
+    volume: Volume
+    traces_url: str
+    errored_url: str
+
+
+class Overview:
+    def __init__(self, project: Project, window: str) -> None:
+        self.project = project
+        oldest, newest = volume.period(project) or (None, None)
+        if window not in WINDOWS:  # imported history would otherwise look like no traffic at all
+            since = window_of(USUAL_WINDOW).starts[0]
+            window = "all" if newest and newest < since else USUAL_WINDOW
+        self.window_name, self.window = window, window_of(window, oldest)
+        self.since = self.window.since
+
+    def _bars(self, values: Iterable[tuple[datetime, Any]]) -> list[Any]:
+        bars = [0] * len(self.window.starts)
+        for moment, value in values:
+            bars[max(0, bisect_right(self.window.starts, moment) - 1)] += value
+        return bars
+
+    def traces_url(self, **equal: str) -> str:
+        rows = [{"field": field, "op": "is", "value": value} for field, value in equal.items()]
+        rows = [row if row["value"] else row | {"op": "missing"} for row in rows]
+        if self.since:
+            rows.append({"field": "time", "op": "since", "value": self.since.isoformat()})
+        return f"{reverse('traces:list', args=[self.project.slug])}?{as_query(rows)}"
+
+    @cached_property
+    def _hours(self) -> dict[datetime, Volume]:
+        return volume.by_hour(self.project, self.since)
+
+    @cached_property
+    def traffic(self) -> Volume:
+        return sum(self._hours.values(), Volume())
+
+    def traffic_bars(self) -> list[int]:
+        return self._bars((hour, sums.traces) for hour, sums in self._hours.items())
+
+    def cost_bars(self) -> list[float]:
+        costs = self._bars((hour, sums.cost) for hour, sums in self._hours.items())
+        return [float(f"{cost:.3g}") for cost in costs]
+
+    @cached_property
+    def agents(self) -> list[AgentRow]:
+        """The busiest first."""
+        found = sorted(
+            volume.by_agent(self.project, self.since).items(), key=lambda e: -e[1].traces
+        )
+        url = self.traces_url
+        return [AgentRow(n, sums, url(agent=n), url(agent=n, status="error")) for n, sums in found]
+
+    @cached_property
+    def failure_bars(self) -> list[int]:
+        found = failures.failures_in(self.project, self.since)
+        if self.window.step == HOUR:
+            return self._bars(found.values_list(TruncHour("started_at")).annotate(Count("id")))
+        days = failures.counts_per_day(found).items()
+        return self._bars((datetime.combine(day, time(), UTC), count) for day, count in days)
+
+    def failure_count(self) -> int:
+        return sum(self.failure_bars)
+
+    @cached_property
+    def top_groups(self) -> list[tuple[Group, int]]:
+        return failures.top_groups(self.project, self.since, limit=ROWS)
+
+    @cached_property
+    def evals(self) -> list[tuple[Eval, rates.Counts]]:
+        """Those with the most failed walks first."""
+        counts = rates.counts_by_eval(self.project, self.since)
+        rows = [(each, counts[each.id]) for each in self.project.evals.order_by("name")]
+        return sorted(rows, key=lambda row: -row[1].failed)
+
+    @cached_property
+    def reviews(self) -> int:
+        return sum(rates.waiting_reviews(self.project).values())
+
+    @cached_property
+    def issue_count(self) -> int:
+        return open_issues(self.project).count()
+
+    def top_issues(self) -> QuerySet[Issue]:
+        return open_issues(self.project)[:ROWS]
+
+    def incidents(self) -> QuerySet[Incident]:
+        return open_incidents(self.project)[:ROWS]
