@@ -48,10 +48,7 @@ class Faults:
 
     def freeze_worker(self):
         """It wakes with answers in hand for rows that another worker has taken."""
-        worker, calls = self._freeze_a_worker(
-            "a worker has calls in flight, and no transaction",
-            lambda worker: (calls := self._calls_of(worker)) and not self._locks(worker) and calls,
-        )
+        worker, calls = self._freeze_a_worker("a worker has calls in flight", self._calls_of)
         made = {call: len(self.provider.served[call]) for call in calls}
         until(
             "a frozen worker's calls are taken over",
@@ -167,14 +164,15 @@ class Faults:
         return self.cluster.postgres.sql(TRANSACTIONS, [list(ports_of(worker))])
 
     def _freeze_a_worker(self, what, look):
-        """Stop workers for a moment each, until `look` finds something in one."""
+        """Stop a worker in which `look` finds something, and still does once it has stopped."""
 
         def catch():
-            worker = self.chance.choice(self.cluster.workers)
+            if not look(worker := self.chance.choice(self.cluster.workers)):
+                return None
             worker.freeze()
             return (worker, found) if (found := look(worker)) else worker.thaw()
 
-        return until(what, catch, pause=0.1)
+        return until(what, catch)
 
 
 CALLS = "calls in flight"

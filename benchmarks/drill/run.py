@@ -33,7 +33,7 @@ class Form:
 
 
 FULL = Form(rounds=5, results=100_001, wave=250, pace=40)
-SHORT = Form(rounds=1, results=1000, wave=20, pace=10)
+SHORT = Form(rounds=1, results=1000, wave=30, pace=12)
 
 
 @dataclass
@@ -97,6 +97,7 @@ def _work_under_faults(outcome, faults, form, seed, say):
             while workload.submit(keep=0 if feeding.done() else 1):
                 pass
             workload.rescore()
+            workload.note_running()
             time.sleep(0.5)
 
     tracks = [_in_background(inject, track) for track in TRACKS]

@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from benchmarks.drill import script
 
 BATCH = 10  # traces in a request
+USUAL_BACKLOG = 6  # waves
 RESULTS_PER_TRACE = 2 * len(script.MODELS) + 2  # a job's replays and judgements, and a live walk
 
 
@@ -20,6 +21,7 @@ class Workload:
         self.unfinished = deque()  # agents whose waves were sent, then
         self.ready = deque()  # have finished, then
         self.jobs, self.rescored = [], []  # have a job, and maybe a re-score
+        self.running = 0  # jobs
         self.submitting = threading.RLock()
 
     @property
@@ -90,12 +92,17 @@ class Workload:
             )
             self.rescored.append(waiting[0])
 
+    def note_running(self):
+        self.running = sum(job["state"] == "running" for job in self.client.get("/jobs")["items"])
+
     def feed(self, traces_per_second, is_enough):
+        """It slows down for a deployment that has fallen behind, but never stops."""
         due = time.monotonic()
 
         def pause():
             nonlocal due
-            due = max(due + BATCH / traces_per_second, time.monotonic() - 5)
+            behind = max(1, (self.running + len(self.unfinished)) / USUAL_BACKLOG) ** 2
+            due = max(due + min(2, behind * BATCH / traces_per_second), time.monotonic() - 5)
             time.sleep(max(0, due - time.monotonic()))
 
         while not is_enough():
