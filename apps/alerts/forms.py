@@ -3,6 +3,7 @@ from typing import Any
 
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
+from django.utils.text import Truncator
 
 from apps.alerts.models import Rule
 from apps.alerts.readings import condition
@@ -68,10 +69,13 @@ class RuleForm(forms.ModelForm):
         self.fields = {name: field for name, field in fields.items() if used.get(name, True)}
 
     def _own_name(self) -> str:
-        return storable(condition(self.instance), 80) if self.instance.min_count else ""
+        return Truncator(condition(self.instance)).chars(80) if self.instance.min_count else ""
 
     def clean_name(self) -> str:
-        return " ".join(self.cleaned_data["name"].split())
+        return " ".join(storable(self.cleaned_data["name"]).split())
+
+    def clean_agent(self) -> str:
+        return storable(self.cleaned_data["agent"])
 
     def clean_threshold(self) -> Decimal:
         threshold, kind = self.cleaned_data["threshold"], self.instance.kind

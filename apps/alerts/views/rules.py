@@ -66,10 +66,9 @@ def edit(request: ProjectRequest, rule_id: int | None = None) -> HttpResponse:
 
 def _present_value(request: ProjectRequest, form: RuleForm) -> HttpResponse:
     context: dict[str, object] = {"form": form}
-    if form.is_valid():
-        rule = form.rule()
-        reading, stopped = checks.measure(rule, timezone.now(), was_stopped=False)
-        context |= {"condition": condition(rule), "reading": reading, "stopped": stopped}
+    if form.is_bound and form.errors.keys() <= {"threshold", "name"}:  # it helps to choose those
+        reading, stopped = checks.measure(form.instance, timezone.now(), was_stopped=False)
+        context |= {"reading": reading, "stopped": stopped}
     return render(request, "alerts/present_value.html", context)
 
 
