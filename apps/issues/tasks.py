@@ -4,7 +4,7 @@ from celery import shared_task
 
 from apps.issues import figures
 
-TURN_SECONDS = 10
+TURN_SECONDS = 1.5  # less than the beat, so that turns do not pile up
 
 
 @shared_task

@@ -5,6 +5,8 @@ from datetime import timedelta
 from django.utils import timezone
 
 from apps.issues import services
+from apps.traces.dialects.messages import read_messages
+from apps.traces.files.turns import turn_spans
 from apps.traces.records import SpanRecord
 from apps.traces.store import store_traces
 from tests.support.failures import add_failure, group_all
@@ -57,9 +59,6 @@ def kinds(issue):
 
 def tau_spans(row, system_prompt, at):
     """A conversation of tau-airline as a trace whose tool errors are failed spans."""
-    from apps.traces.dialects.messages import read_messages
-    from apps.traces.files.turns import turn_spans
-
     messages = read_messages([{"role": "system", "content": system_prompt}, *row["messages"]])
     spans, _ = turn_spans({"messages": messages}, row["model"], at)
     for span in spans:

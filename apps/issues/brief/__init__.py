@@ -19,7 +19,8 @@ WARNING = (
 
 def brief(issue: Issue) -> str:
     """Made anew each time, so that it never quotes a deleted trace."""
-    return "\n\n".join(_blocks(issue.merged_into or issue)) + "\n"
+    current = issue.project.issues.get(id=issue.merged_into_id or issue.id)
+    return "\n\n".join(_blocks(current)) + "\n"
 
 
 def _blocks(issue: Issue) -> Iterator[str]:

@@ -56,16 +56,9 @@ def differences(failing: list[Profile], healthy: list[Profile]) -> list[Differen
 
 def _without_echoes(found: list[Difference]) -> list[Difference]:
     """Where a tool's use differs, its arguments differ with it and say nothing more."""
-    tools = {
-        each.trait[0].removeprefix("tool "): each for each in found if each.trait[1] == "is called"
-    }
-
-    def echoes(each: Difference, tool: str) -> bool:
-        call = tools[tool]
-        adds = not each.is_lacking and call.healthy > 2 * each.healthy
-        return f"{tool} argument" in each.trait[0] and not adds
-
-    return [each for each in found if not any(echoes(each, tool) for tool in tools)]
+    tools = [each.trait[0].removeprefix("tool ") for each in found if each.trait[1] == "is called"]
+    echoes = [f"{tool} argument" for tool in tools] + [f"result of {tool}" for tool in tools]
+    return [each for each in found if not any(echo in each.trait[0] for echo in echoes)]
 
 
 def _cuts(profiles: list[Profile]) -> dict[str, set[float]]:

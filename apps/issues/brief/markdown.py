@@ -12,12 +12,12 @@ from apps.core.text import as_text, to_json
 
 MARK = "untrusted"
 BACKTICKS = re.compile("`+")
-UNSEEN = {"Cc", "Cf", "Cs", "Zl", "Zp"}  # they could hide text, or move a terminal's cursor
+UNSEEN = {"Cc", "Cf", "Cs", "Zl", "Zp"}  # these could hide text, or move a terminal's cursor
 
 
 def quoted(lines: Iterable[str]) -> str:
     """A fenced block that nothing within it can close."""
-    text = "".join(map(_visible, "\n".join(lines).replace("\r\n", "\n")))
+    text = "".join(map(_visible, "\n".join(lines)))
     fence = "`" * max([3, *(len(run) + 1 for run in BACKTICKS.findall(text))])
     return f"{fence}{MARK}\n{text}\n{fence}"
 
@@ -49,7 +49,8 @@ def cut(value: Any, limit: int) -> str:
 
 def labelled(label: str, value: Any, limit: int = 600) -> str:
     """Later lines are indented, so that none can pass for a label."""
-    return f"{label}: {cut(value, limit)}".replace("\n", "\n    ")
+    lines = f"{label}: {cut(value, limit)}".splitlines()
+    return "\n    ".join(line for line in lines if line.strip())
 
 
 def literal(value: Any) -> str:

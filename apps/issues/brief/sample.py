@@ -15,7 +15,7 @@ from apps.traces.models import Span, Trace
 FAILING, HEALTHY = 60, 120
 PERIODS = 6
 NEARBY = 300  # how many traces on each side of a period are searched for healthy ones
-ENOUGH_CALLERS = 10
+ENOUGH_CALLERS = 5
 
 
 @dataclass
@@ -36,6 +36,9 @@ class Sample:
             if step.span_id in failed if failed else self.tool and step.calls(self.tool):
                 return run.steps[: at + 1]
         return run.steps
+
+    def after_failure(self, run: Run) -> list[Step]:
+        return run.steps[len(self.until_failure(run)) :]
 
     def failed_step(self, run: Run) -> Step | None:
         failed = self.failures.get(run.id, {})

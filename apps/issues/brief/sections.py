@@ -25,14 +25,17 @@ MAX_MESSAGES = 5
 def what_fails(issue: Issue, sample: Sample) -> Iterator[str]:
     users = f", of {counted(issue.users, 'user')}" if issue.users else ""
     yield f"The issue is {issue.state}. Its evidence is {counted(issue.traces, 'trace')}{users}."
-    lines = [labelled("title", issue.title), labelled("agent", ", ".join(agents_of(issue)))]
+    named = {"title": issue.own_title, "agent": ", ".join(agents_of(issue))}
+    lines = [labelled(name, text) for name, text in named.items() if text]
     groups = list(issue.groups.filter(count__gt=0).order_by("-count", "id")[:MAX_GROUPS])
     prefetch_related_objects(groups, "eval__current")
     for group in groups:
         label = f"{group.get_source_display().lower()}, {counted(group.count, 'time')}"
         lines.append(labelled(label, str(group)))
     intents = {group.eval.version.definition.intent for group in groups if group.eval}
-    yield quoted([*lines, *(labelled("the eval checks", text) for text in sorted(intents) if text)])
+    lines += [labelled("the eval checks", text) for text in sorted(intents) if text]
+    if lines:
+        yield quoted(lines)
     failures = filter(None, map(sample.first_failure, sample.failing))
     messages = list(dict.fromkeys(failure.message for failure in failures))
     if messages and set(messages) - {group.pattern for group in groups}:
@@ -47,7 +50,7 @@ def what_fails(issue: Issue, sample: Sample) -> Iterator[str]:
 def _aftermath(sample: Sample) -> str:
     repeated = recovered = 0
     for run in sample.failing:
-        later = [s for s in run.steps[len(sample.until_failure(run)) :] if s.calls(sample.tool)]
+        later = [step for step in sample.after_failure(run) if step.calls(sample.tool)]
         repeated += any(step.span_id in sample.failures[run.id] for step in later)
         recovered += any(not step.failed for step in later)
     ended = sum(run.status == Trace.Status.ERROR for run in sample.failing)
@@ -85,22 +88,18 @@ def what_differs(sample: Sample) -> Iterator[str]:
         )
         return
     for is_lacking, heading in [(False, "More common"), (True, "Less common")]:
-        lines = [
-            labelled(
-                " ".join(each.trait),
-                f"\nfailing {share(each.failing, sizes[0])}, "
-                f"healthy {share(each.healthy, sizes[1])}",
-            )
-            for each in found
-            if each.is_lacking == is_lacking
-        ]
-        if lines:
+        if some := [each for each in found if each.is_lacking == is_lacking]:
             yield f"{heading} in failing traces:"
-            yield quoted(line.replace(": \n", "\n") for line in lines)
+            yield quoted(_stated(each, *sizes) for each in some)
     yield (
         "These gaps are too large for chance, allowing for the number of things compared. They are "
-        "leads: one may only go along with the cause."
+        "leads: one may only go along with the cause, or come from one case that was retried."
     )
+
+
+def _stated(found: contrast.Difference, failing: int, healthy: int) -> str:
+    counts = f"failing {share(found.failing, failing)}, healthy {share(found.healthy, healthy)}"
+    return labelled(" ".join(found.trait), counts)
 
 
 def smallest_example(issue: Issue, sample: Sample) -> Iterator[str]:
@@ -114,12 +113,15 @@ def smallest_example(issue: Issue, sample: Sample) -> Iterator[str]:
         "whole at `GET /api/v1/traces/{trace id}`."
     )
     yield from example(sample, run, trace)
-    if sample.callers_only:
-        good = min(sample.healthy, key=lambda run: len(sample.until_failure(run)))
-        step = sample.until_failure(good)[-1]
-        if step.calls(sample.tool) and step.arguments:
-            yield "For contrast, a call of that tool that succeeded in another trace:"
+    if not sample.tool:
+        return
+    calls = [("later in the same trace", step) for step in sample.after_failure(run)]
+    calls += [("in another trace", step) for other in sample.healthy for step in other.steps]
+    for where, step in calls:
+        if step.calls(sample.tool) and step.arguments and not step.failed:
+            yield f"For contrast, a call of that tool that succeeded {where}:"
             yield quoted([labelled("arguments", step.arguments, 1200)])
+            break
 
 
 def how_to_check(issue: Issue, sample: Sample, rate: Rate) -> Iterator[str]:
@@ -157,4 +159,7 @@ def _traffic_needed(rate: Rate) -> str:
         return ""
     needed = ceil(log(0.05) / log(1 - failing / traces))
     which = "scored trace" if rate.scored_only else "trace"
-    return f" At the old rate, luck gives {counted(needed, which)} without it one time in twenty."
+    return (
+        f" Wait for {counted(needed, which)}: at the old rate, so many would pass by luck only one "
+        "time in twenty."
+    )

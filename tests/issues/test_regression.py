@@ -1,0 +1,165 @@
+import threading
+from datetime import timedelta
+
+import pytest
+from django.db import connections, transaction
+from django.utils import timezone
+
+from apps.failures.spans import record_traces
+from apps.issues import services
+from apps.issues.fixes import Holding, holding
+from apps.issues.models import Issue
+from apps.traces.deletion import traces_delete
+from apps.traces.store import store_traces
+from tests.support.failures import failing_spans, group_all
+from tests.support.issues import ago, current, fail, kinds, open_issue, store, succeed
+
+
+def fixed(project, release="", *, since=timedelta(hours=1)):
+    """An issue of release 9f2c, which came after c41d."""
+    succeed(project, "oldest", at=ago(days=30), release="c41d")
+    issue = open_issue(project, at=ago(days=20), release="9f2c")
+    services.mark_fixed(issue, release)
+    Issue.objects.update(fixed_at=timezone.now() - since)
+    return current(issue)
+
+
+def test_a_later_trace_reopens_it_once_with_that_trace(project):
+    issue = fixed(project)
+    fail(project, "late arrival", at=ago(minutes=61))
+    fail(project, "another kind", "Timed out")
+    assert current(issue).state == "fixed"
+
+    store(
+        project,
+        {f"back {n}": failing_spans("Order 9 not found", at=ago(minutes=n)) for n in (1, 2)},
+    )
+    fail(project, "and again")
+
+    assert (current(issue).state, kinds(issue)) == ("regressed", ["opened", "fixed", "regressed"])
+    assert issue.events.last().trace.external_id == "back 2"
+
+    services.mark_fixed(issue)
+    fail(project, "a second time")
+    assert kinds(issue)[3:] == ["fixed", "regressed"]
+
+
+@pytest.mark.parametrize(
+    ("release", "state"),
+    [
+        ("c41d", "fixed"),
+        ("9f2c", "fixed"),
+        ("1b07", "regressed"),
+        ("0aa1", "regressed"),
+        ("", "regressed"),
+    ],
+)
+def test_releases_are_ordered_by_their_first_traces(project, release, state):
+    issue = fixed(project, "1b07")
+    succeed(project, "deployed", at=ago(minutes=30), release="1b07")
+
+    fail(project, "failed", release=release)
+
+    assert current(issue).state == state
+
+
+def test_releases_of_the_same_hour_keep_their_order(project):
+    issue, hour = fixed(project, "b"), ago(days=1).replace(minute=0)
+    for minute, release in enumerate("abc"):
+        succeed(project, release, at=hour + timedelta(minutes=minute), release=release)
+
+    fail(project, "on a", release="a")
+    assert current(issue).state == "fixed"
+    fail(project, "on c", release="c")
+    assert current(issue).state == "regressed"
+
+
+def test_a_release_that_is_still_to_come_is_newer_than_all(project):
+    issue = fixed(project, "next")
+    fail(project, "old", release="9f2c")
+    fail(project, "in between", release="77e0")
+    assert (current(issue).state, holding(issue).awaits_release) == ("fixed", True)
+
+    fail(project, "its very first", release="next")
+    assert current(issue).state == "regressed"
+
+
+def test_a_release_that_never_comes_does_not_hide_a_regression_for_good(project):
+    issue = fixed(project, "mistyped", since=timedelta(days=8))
+    fail(project, "old", release="9f2c")
+    assert current(issue).state == "fixed"
+
+    fail(project, "new", release="77e0")
+    assert current(issue).state == "regressed"
+
+
+def test_deleting_old_traces_does_not_make_an_old_release_new(project):
+    issue = fixed(project, "1b07")
+    succeed(project, "deployed", at=ago(minutes=30), release="1b07")
+    traces_delete(project, list(project.traces.values_list("id", flat=True)))
+    succeed(project, "still running", at=ago(minutes=20), release="1b07")
+
+    fail(project, "straggler", release="9f2c")
+
+    assert current(issue).state == "fixed"
+
+
+def test_what_arrived_before_the_fix_does_not_reopen_it_whatever_its_clock_says(project):
+    issue = open_issue(project)
+    store_traces(project, {"fast": failing_spans("Order 8 not found", at=ago(minutes=-2))})
+    services.mark_fixed(issue)
+
+    group_all()
+
+    assert (project.failures.count(), current(issue).state) == (2, "fixed")
+
+
+def test_a_start_far_in_the_future_is_not_believed(project):
+    issue = fixed(project, since=timedelta(minutes=1))
+    slow = failing_spans("Order 8 not found", at=ago(hours=-3))
+    slow[0].latency_ms = 600_000
+    store(project, {"began before the fix": slow})
+    assert current(issue).state == "fixed"
+
+    fail(project, "began after it", at=ago(hours=-3))
+    assert current(issue).state == "regressed"
+
+
+def test_marking_it_fixed_twice_keeps_the_time_of_the_fix(project):
+    issue = fixed(project, "v2")
+    at = issue.fixed_at
+    services.mark_fixed(issue, " v2 ")
+
+    assert (current(issue).fixed_at, kinds(issue)) == (at, ["opened", "fixed"])
+
+
+def test_traffic_since_the_fix(project):
+    issue = fixed(project, "1b07")
+    succeed(project, "before", at=ago(minutes=70), release="1b07")
+    for name in "abc":
+        succeed(project, name, release="1b07")
+    succeed(project, "another agent's", agent="sales", release="1b07")
+    succeed(project, "old and fine", release="9f2c")
+    fail(project, "old and failing", release="9f2c")
+
+    assert holding(issue) == Holding(3, None, 2, 1, awaits_release=False)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_failure_that_is_recorded_while_the_fix_commits_reopens_it(project):
+    issue = open_issue(project)
+
+    def record(trace_id):
+        record_traces(project, [trace_id])
+        connections.close_all()
+
+    store_traces(project, {"racing": failing_spans("Order 8 not found", at=ago(minutes=-1))})
+    worker = threading.Thread(target=record, args=[project.traces.get(external_id="racing").id])
+    with transaction.atomic():
+        services.mark_fixed(issue)
+        Issue.objects.update(last_trace_id=0)  # as if it had come just after
+        worker.start()
+        worker.join(0.3)
+    worker.join()
+
+    assert current(issue).state == "regressed"
