@@ -10,6 +10,7 @@ from typing import Any
 
 import orjson
 from django.db import DEFAULT_DB_ALIAS, DataError, connection, connections, models
+from django.db.models.expressions import RawSQL
 
 from apps.core.fields import JSONTextField, MoneyField
 
@@ -80,6 +81,11 @@ def update(model: type[models.Model], rows: Iterable[Row], names: Iterable[str])
             # The list of ids keeps the planner on the index, whatever it thinks of the table.
             ids = [row[-1] for row in values]
             cursor.execute(f"{sql} AND {table}.id = ANY(%s)", [_as_json(fields, values), ids])
+
+
+def listed(ids: Iterable[int]) -> RawSQL:
+    """For `__in`, which takes longer to prepare a list of ids than the database to look them up."""
+    return RawSQL(", ".join(f"{id:d}" for id in ids) or "NULL", ())
 
 
 def _given(table: str) -> str:

@@ -26,9 +26,11 @@ SPANS_PER_LOAD = 5000
 
 
 def note_traces(trace_ids: list[int], with_errors: list[int], **kwargs: Any) -> None:
-    _queue("trace_id", Trace.objects.filter(id__in=with_errors).values_list("project", "id"))
+    if with_errors:
+        erring = Trace.objects.filter(id__in=bulk.listed(with_errors))
+        _queue("trace_id", erring.values_list("project", "id"))
     # A late span may change the agent, user or release of a trace that an eval has failed.
-    walks = Walk.objects.filter(trace__in=trace_ids, state=Walk.State.FAILED)
+    walks = Walk.objects.filter(trace__in=bulk.listed(trace_ids), state=Walk.State.FAILED)
     _queue("walk_id", walks.values_list("eval__project", "id"))
 
 
@@ -63,7 +65,7 @@ def group_pending() -> int:
     with transaction.atomic():
         ids = claim(Pending.objects.all(), "", CHUNK)
     by_project = defaultdict(list)
-    for row in Pending.objects.filter(id__in=ids).values_list(
+    for row in Pending.objects.filter(id__in=bulk.listed(ids)).values_list(
         "project", "id", "trace_id", "walk_id"
     ):
         by_project[row[0]].append(row[1:])
@@ -77,15 +79,15 @@ def group_pending() -> int:
         except Exception:  # one project must not hold up the others
             logger.exception("Failures of project %s will be grouped again later.", project.id)
         else:
-            Pending.objects.filter(id__in=done).delete()
+            Pending.objects.filter(id__in=bulk.listed(done)).delete()
     return len(ids)
 
 
 def _loads(trace_ids: set[int]) -> Iterable[list[int]]:
     """The traces, in lists whose spans fit in memory together."""
     loads, total = defaultdict(list), 0
-    sizes = Span.objects.filter(trace__in=trace_ids).values_list("trace").annotate(n=Count("*"))
-    for trace_id, count in sizes:
+    spans = Span.objects.filter(trace__in=bulk.listed(trace_ids))
+    for trace_id, count in spans.values_list("trace").annotate(n=Count("*")):
         loads[total // SPANS_PER_LOAD].append(trace_id)
         total += count
     return loads.values()

@@ -9,6 +9,7 @@ from django.db.models import Case, Q, TextField, Value, When
 from django.db.models.functions import Concat, Left, Length, Right
 from django.db.models.lookups import GreaterThan, LessThan
 
+from apps.core.bulk import listed
 from apps.core.text import as_text, storable
 from apps.evals.offers import agents_own
 from apps.failures.kinds import Kind
@@ -38,22 +39,22 @@ ATTRIBUTES = Case(
 
 def record_traces(project: Project, trace_ids: list[int]) -> None:
     # Outside any transaction, so that spans keep arriving meanwhile.
-    traces = agents_own(Trace.objects.filter(id__in=trace_ids))
+    traces = Trace.objects.filter(id__in=listed(trace_ids))
     columns = ("id", "last_span_id", "agent", "started_at", "release", "user_id")
-    read = {trace.id: trace for trace in traces.values_list(*columns, named=True)}
+    read = {trace.id: trace for trace in agents_own(traces).values_list(*columns, named=True)}
     found = list(_failures(read))
     with transaction.atomic():
         project.lock()
         # One that was summed up again meanwhile is pending again, and one that was deleted is gone.
-        marks = Trace.objects.filter(id__in=trace_ids).values_list("id", "last_span_id")
+        marks = traces.values_list("id", "last_span_id")
         held = {id for id, mark in marks if id not in read or read[id].last_span_id == mark}
-        stored = Failure.objects.filter(trace__in=held, walk=None)
+        stored = Failure.objects.filter(trace__in=listed(held), walk=None)
         replace_failures(project, stored, [each for each in found if each.trace_id in held])
 
 
 def _failures(traces: dict[int, Any]) -> Iterator[Found]:
     spans = defaultdict(list)
-    rows = Span.objects.filter(trace__in=traces)
+    rows = Span.objects.filter(trace__in=listed(traces))
     for span_id, trace_id, *values, model, attributes in rows.values_list(
         "id", "trace", *COLUMNS, ERROR, "model", ATTRIBUTES
     ):

@@ -4,11 +4,18 @@ from celery import shared_task
 
 from apps.failures.pending import CHUNK, group_pending
 
-TURN_SECONDS = 1  # as often as the beat comes, so that a backlog takes one thread and not all
+TURN_SECONDS = 1  # as often as the sweep comes, so that a backlog does not take every thread
 
 
 @shared_task
 def sweep() -> None:
+    if group_pending() == CHUNK:
+        catch_up.apply_async(expires=5)
+
+
+@shared_task
+def catch_up() -> None:
+    """On another queue, so that a backlog does not slow the process that finishes traces."""
     deadline = time.monotonic() + TURN_SECONDS
     while group_pending() == CHUNK and time.monotonic() < deadline:
         pass
