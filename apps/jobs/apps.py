@@ -7,6 +7,7 @@ class JobsConfig(AppConfig):
 
     def ready(self) -> None:
         from apps.billing import books
+        from apps.core import rollups
         from apps.jobs.ledger_check import check_jobs
         from apps.jobs.services import purge_traces
         from apps.jobs.tasks import on_price_saved
@@ -15,3 +16,4 @@ class JobsConfig(AppConfig):
         traces_deleting.connect(purge_traces)
         post_save.connect(on_price_saved, sender="providers.Price")
         books.register(check_jobs)
+        rollups.keep(self)

@@ -6,6 +6,7 @@ from django.db import transaction
 from apps.core.text import storable
 from apps.jobs import queue
 from apps.jobs.models import Contender, Correction, DecisionRecord, Job, Work
+from apps.jobs.report import Report
 from apps.jobs.spec import Goal
 from apps.organizations.models import User
 
@@ -62,7 +63,7 @@ def decision_record(
         outcome=outcome,
         why=_note(why),
         model=model.label if model else "",
-        headline=job.headline,
+        headline=summary.advice.headline if (summary := Report(job).summary) else "",
         version=job.current().number,
         by=user,
     )

@@ -1,5 +1,6 @@
 import uuid
 from functools import cached_property
+from typing import Any
 
 from django.db import models
 from django.http import Http404
@@ -10,6 +11,7 @@ from apps.billing.models import Hold
 from apps.core.fields import JSONTextField, MoneyField
 from apps.core.leases import Leased
 from apps.evaluators.rubric import Rubric
+from apps.jobs.outcomes import Outcomes  # noqa: F401 (Django finds it here)
 from apps.jobs.stats.rules import ALLOWED_LOSS
 from apps.organizations.models import Project, User
 from apps.providers.batches.base import Intent
@@ -160,12 +162,36 @@ class Revision(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["job", "number"], name="one_revision")]
 
+    def case_ids(self) -> "models.QuerySet[Any, int]":
+        links = Snapshot.cases.through.objects.filter(snapshot=self.snapshot_id)
+        return links.order_by("case_id").values_list("case_id", flat=True)
+
+    def size(self) -> int:
+        return self.case_ids().count()
+
     def work(self) -> models.QuerySet["Work"]:
         applies = models.Q(evaluator=None) | models.Q(evaluator_id=self.evaluator_id)
         return Work.objects.filter(applies, case__snapshots=self.snapshot_id)
 
     def judgements(self) -> models.QuerySet["Work"]:
         return Work.objects.filter(evaluator=self.evaluator_id, case__snapshots=self.snapshot_id)
+
+
+class ReportPart(models.Model):
+    """A part of a revision's stored report. It holds nothing that cannot be worked out again."""
+
+    revision = models.ForeignKey(Revision, models.CASCADE, related_name="parts", db_index=False)
+    name = models.CharField(max_length=250)
+    data = JSONTextField()
+    due_at = models.DateTimeField(null=True)  # only on the note that the report is to be made
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["revision", "name"], name="one_part")]
+        indexes = [
+            models.Index(
+                fields=["due_at"], condition=models.Q(due_at__isnull=False), name="part_due"
+            )
+        ]
 
 
 class Work(Leased):
@@ -227,7 +253,12 @@ class Work(Leased):
                 fields=["job", "connection", "id"],
                 condition=models.Q(due_at__isnull=False),
                 name="work_queue",
-            )
+            ),
+            models.Index(
+                fields=["contender", "error", "replay_failed", "evaluator"],
+                condition=models.Q(state="errored"),
+                name="work_errored",
+            ),
         ]
 
     @property

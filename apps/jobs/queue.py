@@ -6,11 +6,9 @@ from django.utils import timezone
 from apps.billing import ledger
 from apps.core import bulk
 from apps.core.batches import batched
-from apps.jobs import risk, rounds
+from apps.jobs import risk, rounds, stored, tallies
 from apps.jobs.batching import plan
 from apps.jobs.models import Job, Revision, Work
-from apps.jobs.recommendation import recommend
-from apps.jobs.results import model_results
 from apps.providers.outcomes import MODEL_FAULTS, Reason
 
 State = Work.State
@@ -95,8 +93,9 @@ def restate(job: Job) -> None:
 
 def conclude(job: Job) -> None:
     """Save how a job with no open work has ended."""
-    results = model_results(job, job.current())
+    revision = job.current()
+    results = tallies.so_far(revision, revision.size())
     risk.request_records(job, results)
+    job.headline = stored.renew(job)
     job.state = Job.State.COMPLETED if any(each.scored for each in results) else Job.State.FAILED
-    job.headline = recommend(results).headline
     job.save(update_fields=["state", "headline", "finished_at", "due_at", "owner"])

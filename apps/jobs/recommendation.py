@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import cached_property
 from statistics import fmean
 
 from apps.jobs.models import Job
 from apps.jobs.results import ModelResult
 from apps.jobs.stats.rules import MAX_DROPPED, Verdict
-from apps.jobs.traffic import Traffic, traffic_of
 from apps.providers.prices import base_model
 from apps.traces.filters import Condition
 
@@ -36,25 +34,9 @@ class Recommendation:
             return "No recommendation"
         return f"{'Switch to' if self.is_switch else 'Keep'} {self.choice.label}"
 
-    @cached_property
-    def traffic(self) -> Traffic | None:
-        return traffic_of(self.choice.revision) if self.choice and self.choice.revision else None
-
     @property
-    def monthly_saving(self) -> Decimal | None:
-        """US dollars that the switch saves in 30 days; negative if it costs more."""
-        if not (self.choice and self.choice.paired_costs and self.traffic):
-            return None
-        (own, theirs), traces = self.choice.paired_costs, self.traffic.monthly_traces
-        return None if traces is None else (theirs - own) * traces
-
-    @property
-    def spend_covered(self) -> float | None:
-        """The share of the agent's spend that goes on calls like the replayed ones."""
-        baseline = self.choice and (self.choice.baseline or self.choice)
-        if not (baseline and baseline.cost and self.traffic and self.traffic.spend):
-            return None
-        return min(1.0, float(baseline.cost * self.traffic.traces / self.traffic.spend))
+    def baseline_cost(self) -> Decimal | None:
+        return (self.choice.baseline or self.choice).cost if self.choice else None
 
 
 def recommend(results: list[ModelResult], *, final_only: bool = False) -> Recommendation:

@@ -1,30 +1,20 @@
 """All that the job page and the API say about one revision."""
 
-from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from typing import Any
 
-from django.db.models import Avg, Count, Max, Q
+from django.db.models import QuerySet
 from django.utils import timezone
 
-from apps.jobs.models import Batch, Job, Revision, Work
-from apps.jobs.recommendation import Recommendation, recommend
-from apps.jobs.results import ModelResult, model_results
-from apps.providers.outcomes import ADVICE, Reason
-
-
-@dataclass(frozen=True)
-class ErrorGroup:
-    model: str
-    stage: str
-    reason: Reason
-    count: int
-    example: str
-
-    @property
-    def advice(self) -> str:
-        return ADVICE.get(self.reason, "")
+from apps.jobs import stored, tallies
+from apps.jobs.answers import Comparison, compare
+from apps.jobs.models import Batch, Case, Job, Revision
+from apps.jobs.summary import Advice, ModelSummary, Summary
+from apps.jobs.summing import MEMBERS, ORDER, SUMMARY, Parts
+from apps.jobs.traffic import traffic_of
 
 
 @dataclass(frozen=True)
@@ -35,56 +25,74 @@ class Progress:
     retrying: list[tuple[str, int]]
 
 
-@dataclass(frozen=True)
-class Tally:
-    label: str
-    average: float | None = None  # of the judge's scores
-    scored: int = 0
-    errored: int = 0
-    skipped: int = 0
-
-
 class Report:
     def __init__(self, job: Job, revision: Revision | None = None) -> None:
         current = job.current()
         self.job, self.revision = job, revision or current
         self.is_current = self.revision == current
         self.is_running = self.is_current and job.state == Job.State.RUNNING
+        self._parts: Parts = {}
+
+    def part(self, name: str) -> Any:
+        """Of the stored report, which a running job has not."""
+        if name not in self._parts:
+            found = self.revision.parts.filter(name=name).values_list("name", "data")
+            self._parts |= dict(found) or stored.catch_up(self.revision)
+        return self._parts.get(name, {})
 
     @cached_property
-    def results(self) -> list[ModelResult]:
-        return model_results(self.job, self.revision)
+    def summary(self) -> Summary | None:
+        return None if self.is_running else Summary.model_validate(self.part(SUMMARY))
+
+    @cached_property
+    def results(self) -> list[ModelSummary]:
+        return self.summary.results if self.summary else tallies.so_far(self.revision, self.n)
 
     @cached_property
     def n(self) -> int:
-        return self.revision.snapshot.cases.count()
+        return self.summary.results[0].n if self.summary else self.revision.size()
 
     @cached_property
-    def so_far(self) -> list[Tally]:
-        """Summed by the database, so that watching a large job costs little."""
-        states = (Work.State.DONE, Work.State.ERRORED, Work.State.SKIPPED)
-        counts = {state.value: Count("id", filter=Q(state=state)) for state in states}
-        rows = self.revision.judgements().values_list("contender").annotate(Avg("score"), **counts)
-        sums = {contender: figures for contender, *figures in rows}
-        return [Tally(each.label, *sums.get(each.id, [])) for each in self.job.contenders.all()]
+    def recommendation(self) -> Advice | None:
+        advice = self.summary.advice if self.summary else None
+        if advice and advice.choice:
+            advice.traffic = traffic_of(self.revision)
+        return advice
+
+    @property
+    def notes(self) -> list[tuple[str, str, int]]:
+        return self.summary.notes if self.summary else []
 
     @cached_property
+    def errors(self) -> list[tallies.ErrorGroup]:
+        return tallies.errors(self.revision)
+
+    @property
     def credits_saved(self) -> int:
-        if not self.job.stop_when_decided:
-            return 0
-        return self.revision.work().filter(state=Work.State.SKIPPED).count()
+        return sum(result.credits_saved for result in self.results)
 
     @property
     def has_tools(self) -> bool:
         return any(result.same_tool is not None for result in self.results)
 
-    @cached_property
-    def recommendation(self) -> Recommendation | None:
-        if self.is_running:
-            return None
-        if any(result.not_run or result.pending for result in self.results):
-            return Recommendation(None, "The job was edited before these results were complete.")
-        return recommend(self.results, final_only=self.job.final_only)
+    def cases(
+        self, focus: ModelSummary, field: str = "", value: str = ""
+    ) -> "list[int] | QuerySet[Any, int]":
+        """Worst first for `focus`, of one group if a field is given. While it runs, as sampled."""
+        if not self.summary:
+            return self.revision.case_ids()
+        order = self.part(ORDER.format(focus.contender.position))
+        if not field:
+            return order
+        groups = self.part(MEMBERS.format(field)) if field in self.summary.fields else {}
+        members = set(groups.get(value, []))
+        return [case for case in order if case in members]
+
+    def comparisons(self, case_ids: Iterable[int]) -> list[Comparison]:
+        """In the order given."""
+        order = list(case_ids)
+        cases = Case.objects.in_bulk(order)
+        return compare(self.job, self.revision, (cases[each] for each in order if each in cases))
 
     @property
     def provider_spend(self) -> Decimal | None:
@@ -100,33 +108,8 @@ class Report:
         ms_left = (
             1000 * elapsed * left / ended if ended and elapsed > 1 and not job.in_batch else None
         )
-        retrying = job.work.filter(due_at__isnull=False).exclude(error="").values_list("error")
-        waits = [(Reason(reason).label, count) for reason, count in retrying.annotate(Count("id"))]
-        return Progress(ended, job.admitted_work, ms_left, waits)
+        return Progress(ended, job.admitted_work, ms_left, tallies.retrying(self.revision))
 
     @cached_property
     def batches(self) -> list[Batch]:
         return list(self.job.batches.order_by("id")) if self.job.use_batch else []
-
-    @cached_property
-    def errors(self) -> list[ErrorGroup]:
-        if not any(each.errored for each in (self.so_far if self.is_running else self.results)):
-            return []
-        errored = self.revision.judgements().filter(state=Work.State.ERRORED)
-        groups = errored.values_list("contender__label", "replay_failed", "error")
-        rows = groups.annotate(count=Count("id"), example=Max("error_detail")).order_by("-count")
-        return [
-            ErrorGroup(model, "replay" if replay else "judge", Reason(reason), count, example)
-            for model, replay, reason, count, example in rows
-        ]
-
-    @cached_property
-    def notes(self) -> list[tuple[str, str, int]]:
-        """What was dropped or changed: for which model, what, and in how many traces."""
-        noted = self.revision.work().exclude(notes="")
-        rows = noted.values_list("contender__label", "evaluator", "notes").annotate(Count("id"))
-        counts: Counter[tuple[str, str]] = Counter()
-        for model, evaluator, notes, count in rows:
-            for note in notes.splitlines():
-                counts["The judge" if evaluator else model, note] += count
-        return [(who, note, count) for (who, note), count in sorted(counts.items())]

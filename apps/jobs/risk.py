@@ -3,11 +3,11 @@
 from apps.integrations.servicenow.services import risk_record_request, risk_records_enabled
 from apps.jobs.models import Job
 from apps.jobs.report import Report
-from apps.jobs.results import ModelResult
+from apps.jobs.summary import ModelSummary
 from apps.organizations.mail import public_url
 
 
-def request_records(job: Job, results: list[ModelResult]) -> None:
+def request_records(job: Job, results: list[ModelSummary]) -> None:
     """Call it as the job ends, before its state changes."""
     # An ended job is summed up again when traces are deleted, which may leave only its failures.
     if job.state != Job.State.RUNNING:
@@ -26,7 +26,7 @@ def request_records(job: Job, results: list[ModelResult]) -> None:
         )
 
 
-def _description(report: Report, result: ModelResult) -> str:
+def _description(report: Report, result: ModelSummary) -> str:
     """Reasons go by their labels alone: a provider's own message may quote the trace."""
     job = report.job
     reasons = [

@@ -5,9 +5,10 @@ from django.db import transaction
 from django.utils import timezone
 
 from apps.jobs.batching.steps import advance_batch
-from apps.jobs.models import Batch, Contender, Job
+from apps.jobs.models import Batch, Contender, Job, ReportPart
 from apps.jobs.repricing import price_unpriced_answers
 from apps.jobs.running.turn import JobTurn
+from apps.jobs.stored import catch_up_if_due
 from apps.providers.models import Price
 
 
@@ -19,6 +20,11 @@ def run_job(job_id: int) -> None:
 @shared_task
 def run_batch(batch_id: int) -> None:
     advance_batch(batch_id)
+
+
+@shared_task
+def sum_up(part_id: int) -> None:
+    catch_up_if_due(part_id)
 
 
 @shared_task
@@ -35,7 +41,11 @@ def on_price_saved(instance: Price, **kwargs: Any) -> None:
 @shared_task
 def sweep() -> None:
     """Queue what is due and that no live task holds, so a lost message or worker only delays it."""
-    kinds: list[tuple[Any, Any]] = [(Job.objects, run_job), (Batch.objects, run_batch)]
+    kinds: list[tuple[Any, Any]] = [
+        (Job.objects, run_job),
+        (Batch.objects, run_batch),
+        (ReportPart.objects, sum_up),
+    ]
     for rows, task in kinds:
         for row_id in rows.filter(due_at__lte=timezone.now()).values_list("id", flat=True):
             task.apply_async((row_id,), expires=30)

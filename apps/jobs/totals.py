@@ -23,6 +23,12 @@ class Judged(NamedTuple):
     same_tool_moves: int
 
 
+def model_state(scored: int, errored: int, pending: int) -> str:
+    if pending:
+        return "running"
+    return "error" if errored and not scored else "completed"
+
+
 @dataclass
 class Totals:
     contender: Contender
@@ -71,9 +77,7 @@ class Totals:
 
     @property
     def state(self) -> str:
-        if self.pending:
-            return "running"
-        return "error" if self.errored and not self.scored else "completed"
+        return model_state(self.scored, self.errored, self.pending)
 
     @cached_property
     def average(self) -> float | None:

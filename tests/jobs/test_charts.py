@@ -10,7 +10,10 @@ from apps.jobs.models import Contender
 from apps.jobs.presentation import charts
 from apps.jobs.presentation.axes import Axis, spread
 from apps.jobs.results import ModelResult
+from apps.jobs.summary import ModelSummary
 from apps.jobs.totals import Judged
+
+PLAIN = Rubric("r", "R", "")
 
 
 def results(rubric, *models):
@@ -22,7 +25,7 @@ def results(rubric, *models):
         made.append(
             ModelResult(contender, rubric, len(scores), judged, baseline=made[0] if made else None)
         )
-    return made
+    return [ModelSummary.model_validate(each) for each in made]
 
 
 @given(st.lists(st.integers(-(10**9), 10**9).map(lambda n: n / 10**5), min_size=1, max_size=5))
@@ -45,8 +48,8 @@ def test_better_is_up_and_to_the_right_whichever_way_the_scale_runs(higher, good
     rubric = Rubric("r", "R", "", 1, 5, higher)
     models = results(rubric, *(([score] * 60, Decimal(1)) for score in (3, good, bad)))
 
-    baseline, better, worse = charts.cost_chart(models).points
-    differences = charts.difference_chart(models)
+    baseline, better, worse = charts.cost_chart(models, rubric).points
+    differences = charts.difference_chart(models, rubric)
 
     assert better.y < baseline.y < worse.y
     above, below = differences.rows
@@ -55,12 +58,12 @@ def test_better_is_up_and_to_the_right_whichever_way_the_scale_runs(higher, good
 
 
 def test_an_unpriced_model_is_named_and_not_drawn_as_free():
-    chart = charts.cost_chart(results(Rubric("r", "R", ""), ([1], Decimal(1)), ([1], None)))
+    chart = charts.cost_chart(results(PLAIN, ([1], Decimal(1)), ([1], None)), PLAIN)
 
     assert ([point.label for point in chart.points], chart.unpriced) == (["m0"], ["m1"])
 
 
 def test_each_tenth_of_the_scale_has_a_bar_of_its_own():
-    chart = charts.score_chart(results(Rubric("r", "R", ""), ([n / 10 for n in range(11)], None)))
+    chart = charts.score_chart(results(PLAIN, ([n / 10 for n in range(11)], None)), PLAIN)
 
     assert [bar.count for bar in chart.rows[0].bars] == [1] * 11

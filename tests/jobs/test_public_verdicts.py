@@ -56,4 +56,4 @@ def test_a_model_is_neither_better_nor_worse_than_itself(project, connection, pr
 
         result = finish(start(connection)).results[1]
 
-        assert (len(result.pairs), result.verdict) == (50, "too_close")
+        assert (result.paired, result.verdict) == (50, "too_close")

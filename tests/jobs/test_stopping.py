@@ -35,7 +35,8 @@ def test_each_model_stops_at_its_verdict_and_the_rest_is_released(project, conne
     assert [each.credits_saved for each in (baseline, same, bad)] == [40, 80, 160]
     assert (len(provider.requests), figures(project)) == (220, (280, 0))
     by_chance = job.cases.order_by("trace__sample_key").values_list("id", flat=True)
-    assert set(bad.judged) == set(by_chance[:20]) and len(bad.pairs) == 20
+    judged = job.current().judgements().filter(contender__position=2, state="done")
+    assert {each.case_id for each in judged} == set(by_chance[:20]) and bad.paired == 20
     assert services.retry_quote(job).needed == 0
 
 
@@ -119,7 +120,7 @@ def test_a_model_that_is_down_is_stopped_and_can_go_on_once_it_is_back(connectio
     provider.respond = working
     services.job_retry(job)
     assert finish(job).results[1].can_resume
-    followups.job_resume(job, down.contender)
+    followups.job_resume(job, job.contenders.get(position=1))
     assert finish(job).results[1].verdict == "as_good"
 
 

@@ -40,7 +40,8 @@ def _function(name: str, table: str, recipe: Recipe, alias: str, event: str) -> 
         for other, source in recipe.tables.items()
         if other != alias
     )
-    terms = f"SELECT {recipe.terms(f'{alias}.sign')} FROM ({signed}) AS {alias}{partners}"
+    joined = f"({signed}) AS {alias}{partners} WHERE {recipe.join}"
+    terms = f"SELECT {recipe.terms(f'{alias}.sign')} FROM {joined}"
     # EXECUTE plans anew each time: a kept plan would be the one that suited an empty table.
     return f"""
         CREATE OR REPLACE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql

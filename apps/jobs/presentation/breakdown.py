@@ -3,24 +3,29 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from apps.jobs.presentation.groups import Groups, field_label, groups_of
-from apps.jobs.report import Report
+from apps.evaluators.rubric import Rubric
+from apps.jobs.presentation.groups import Groups, field_label
 from apps.jobs.results import ModelResult
+from apps.jobs.summary import ModelSummary
 
 FEW = 10  # traces, under which a group's difference is mostly chance
 MOST_ROWS = 12
 
+Figures = tuple[int, float, bool]  # a cell's count, gain and whether it falls down
+Measured = list[tuple[str, int, list[Figures]]]  # each group's value, size and cells
+
 
 @dataclass(frozen=True)
 class Cell:
-    result: ModelResult
+    result: ModelSummary
+    rubric: Rubric
     count: int
     gain: float
     falls_down: bool  # it is shown to lose more than is allowed
 
     @property
     def difference(self) -> float:
-        return self.result.rubric.gain(self.gain)
+        return self.rubric.gain(self.gain)
 
     @property
     def is_few(self) -> bool:
@@ -37,7 +42,7 @@ class Row:
     count: int
     cells: list[Cell]
 
-    def rank(self, focus: ModelResult) -> tuple[bool, float, int]:
+    def rank(self, focus: ModelSummary) -> tuple[bool, float, int]:
         cell = next(cell for cell in self.cells if cell.result is focus)
         return cell.is_few, 0 if cell.is_few else cell.gain, -self.count
 
@@ -45,7 +50,7 @@ class Row:
 @dataclass(frozen=True)
 class Breakdown:
     field: str
-    choices: list[tuple[str, str]]
+    fields: list[str]
     rows: list[Row]
     left_off: int
 
@@ -53,25 +58,36 @@ class Breakdown:
     def label(self) -> str:
         return field_label(self.field)
 
+    @property
+    def choices(self) -> list[tuple[str, str]]:
+        return [(name, field_label(name)) for name in self.fields]
 
-def breakdown(report: Report, field: str, focus: ModelResult) -> Breakdown | None:
-    """By `field`, or if there is none such, by the one in which `focus` stands out most."""
-    fields, models = groups_of(report.revision.snapshot), report.results[1:]
-    if not fields or not any(each.verdict_gains for each in models):
-        return None
-    if field not in fields:
-        gains = focus.verdict_gains
-        mean = focus.verdict_gain or 0
-        field = min(fields, key=lambda name: _deepest_dip(fields[name], gains, mean))
+
+def worst_rows(
+    measured: Measured, models: list[ModelSummary], focus: ModelSummary, rubric: Rubric
+) -> list[Row]:
+    rows = [
+        Row(value, size, [Cell(m, rubric, *cell) for m, cell in zip(models, cells, strict=True)])
+        for value, size, cells in measured
+    ]
+    return sorted(rows, key=lambda row: row.rank(focus))[:MOST_ROWS]
+
+
+def measure(fields: dict[str, Groups], models: list[ModelResult]) -> dict[str, Measured]:
     # Whoever searches many groups finds a bad one by chance, so all of them share the risk.
     tests = len(models) * sum(len(c) >= FEW for groups in fields.values() for c in groups.values())
-    rows = [
-        Row(value, len(cases), [_cell(each, cases, tests) for each in models])
-        for value, cases in fields[field].items()
-    ]
-    rows.sort(key=lambda row: row.rank(focus))
-    choices = [(name, field_label(name)) for name in fields]
-    return Breakdown(field, choices, rows[:MOST_ROWS], len(rows[MOST_ROWS:]))
+    return {
+        field: [
+            (value, len(cases), [_cell(each, cases, tests) for each in models])
+            for value, cases in groups.items()
+        ]
+        for field, groups in fields.items()
+    }
+
+
+def most_telling(fields: dict[str, Groups], model: ModelResult) -> str:
+    gains, mean = model.verdict_gains, model.verdict_gain or 0
+    return min(fields, key=lambda name: _deepest_dip(fields[name], gains, mean))
 
 
 def _deepest_dip(groups: Groups, gains: dict[int, float], mean: float) -> float:
@@ -80,7 +96,7 @@ def _deepest_dip(groups: Groups, gains: dict[int, float], mean: float) -> float:
     return min(dips, default=0)
 
 
-def _cell(result: ModelResult, cases: list[int], tests: int) -> Cell:
+def _cell(result: ModelResult, cases: list[int], tests: int) -> Figures:
     from apps.jobs.stats.betting import Evidence
 
     gains = result.verdict_gains
@@ -90,4 +106,4 @@ def _cell(result: ModelResult, cases: list[int], tests: int) -> Cell:
         shares = [gains[case] / result.rubric.width for case in paired]
         evidence = Evidence.of(shares, [result.conversations.get(c, c) for c in paired], tests)
         falls_down = bool(evidence.is_worse(result.goal.allowed_loss))
-    return Cell(result, len(paired), gain, falls_down)
+    return len(paired), gain, falls_down

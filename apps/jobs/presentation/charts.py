@@ -1,23 +1,22 @@
 """The geometry of a job's three charts. A model keeps its shape in all of them."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 from apps.evaluators.rubric import Rubric
 from apps.jobs.presentation.axes import WIDTH, Axis, spread
-from apps.jobs.results import ModelResult
+from apps.jobs.results import BINS
+from apps.jobs.summary import ModelSummary
 
 HEIGHT = 236
 TOP, BOTTOM = 22, 194  # of the drawing, above its axis
 LEFT, RIGHT = 20, WIDTH - 20
 LETTER, LINE = 6.8, 15  # the room that a label takes
 LONGEST_LABEL = 20
-BINS = 11  # so that tenths of the scale fall in the middle of one each
 
 
 @dataclass(frozen=True)
 class Point:
-    result: ModelResult
+    result: ModelSummary
     x: float
     y: float
     label: str
@@ -41,7 +40,7 @@ class CostChart:
 
 @dataclass(frozen=True)
 class Whisker:
-    result: ModelResult
+    result: ModelSummary
     y: float
     low: float
     middle: float
@@ -67,7 +66,7 @@ class Bar:
 
 @dataclass(frozen=True)
 class Histogram:
-    result: ModelResult
+    result: ModelSummary
     y: float  # of its floor
     top: float
     bars: list[Bar]
@@ -84,7 +83,7 @@ def shortened(label: str) -> str:
     return label if len(label) <= LONGEST_LABEL else f"{label[:7]}…{label[8 - LONGEST_LABEL :]}"
 
 
-def cost_chart(results: list[ModelResult]) -> CostChart | None:
+def cost_chart(results: list[ModelSummary], rubric: Rubric) -> CostChart | None:
     shown = [
         (each, float(each.cost_per_thousand), each.average)
         for each in results
@@ -92,7 +91,7 @@ def cost_chart(results: list[ModelResult]) -> CostChart | None:
     ]
     if not shown:
         return None
-    rubric, averages = results[0].rubric, [average for _, _, average in shown]
+    averages = [average for _, _, average in shown]
     # Some of the scale is always in view, so that a trifle does not fill the chart.
     margin = rubric.width / 20
     low = max(rubric.score_min, min(averages) - margin)
@@ -110,12 +109,11 @@ def cost_chart(results: list[ModelResult]) -> CostChart | None:
     return CostChart(x, y, points, [r.label for r in results if r.scored and r.cost is None])
 
 
-def difference_chart(results: list[ModelResult]) -> DifferenceChart | None:
+def difference_chart(results: list[ModelSummary], rubric: Rubric) -> DifferenceChart | None:
     """On the template's own scale, turned so that right is better."""
     shown = [(each, each.interval) for each in results if each.interval]
     if not shown:
         return None
-    rubric = results[0].rubric
     limit = rubric.gain(-results[0].margin)
     ends = (LEFT, RIGHT) if rubric.higher_is_better else (RIGHT, LEFT)
     values = [0, limit, *(end for _, interval in shown for end in interval)]
@@ -129,12 +127,12 @@ def difference_chart(results: list[ModelResult]) -> DifferenceChart | None:
     return DifferenceChart(x, x.at(0), x.at(limit), rows)
 
 
-def score_chart(results: list[ModelResult]) -> ScoreChart | None:
+def score_chart(results: list[ModelSummary], rubric: Rubric) -> ScoreChart | None:
     """Bars show shares of a model's scored traces, on one scale for all models."""
-    shown = [(each, _binned(each)) for each in results if each.scored]
+    shown = [(each, each.score_bins) for each in results if each.scored]
     if not shown:
         return None
-    rubric, width = results[0].rubric, (RIGHT - LEFT) / BINS
+    width = (RIGHT - LEFT) / BINS
     x = Axis(rubric.score_min, rubric.score_max, rubric.width, LEFT + width / 2, RIGHT - width / 2)
     step = (BOTTOM - 2) / len(shown)
     tallest = max(max(counts.values()) / result.scored for result, counts in shown)
@@ -149,13 +147,6 @@ def score_chart(results: list[ModelResult]) -> ScoreChart | None:
         rows.append(Histogram(result, floor, round(floor - step + 13, 1), bars))
     marked = [_score_at(place, rubric) for place in (0, BINS // 2, BINS - 1)]
     return ScoreChart([(x.at(score), f"{score:.4g}") for score in marked], rows)
-
-
-def _binned(result: ModelResult) -> Counter[int]:
-    low, width = result.rubric.score_min, result.rubric.width
-    return Counter(
-        int((each.score - low) / width * (BINS - 1) + 0.5 + 1e-9) for each in result.judged.values()
-    )
 
 
 def _score_at(place: int, rubric: Rubric) -> float:

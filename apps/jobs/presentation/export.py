@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from apps.core.batches import batched
 from apps.core.spreadsheet import csv_chunks
 from apps.core.text import to_json
 from apps.jobs.answers import Answer, Comparison
 from apps.jobs.models import Work
-from apps.jobs.presentation.regressions import comparisons_of
 from apps.jobs.report import Report
-from apps.jobs.results import ModelResult
+from apps.jobs.summary import ModelSummary
 from apps.traces.models import Trace
 
 BATCH = 100  # its traces come with their spans, and with their replays'
@@ -48,9 +46,9 @@ def _number(amount: Decimal | None) -> float | None:
 
 
 def _batches(report: Report) -> Iterator[list[dict[str, Any]]]:
-    cases = list(report.revision.snapshot.cases.order_by("id").values_list("id", flat=True))
-    for ids in batched(cases, BATCH):
-        comparisons = comparisons_of(report, ids)
+    ids = [0]
+    while ids := list(report.revision.case_ids().filter(case__gt=ids[-1])[:BATCH]):
+        comparisons = report.comparisons(ids)
         originals = report.job.project.traces.only("project", "external_id", "tags")
         traces = originals.in_bulk([each.frozen.case.trace_id for each in comparisons])
         yield [
@@ -118,7 +116,7 @@ def _summary(report: Report) -> dict[str, Any]:
     }
 
 
-def _model(result: ModelResult) -> dict[str, Any]:
+def _model(result: ModelSummary) -> dict[str, Any]:
     return {
         "model": result.label,
         "baseline": result.contender.is_baseline,

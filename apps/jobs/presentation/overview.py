@@ -7,12 +7,12 @@ from functools import cached_property
 from apps.jobs.answers import Answer, Comparison
 from apps.jobs.models import DecisionRecord, Job
 from apps.jobs.presentation import charts
-from apps.jobs.presentation.breakdown import Breakdown, Cell, Row, breakdown
+from apps.jobs.presentation.breakdown import Breakdown, Cell, Row, worst_rows
 from apps.jobs.presentation.checks import Checks, checks_of
-from apps.jobs.presentation.regressions import comparisons_of, regressions
 from apps.jobs.report import Report
-from apps.jobs.results import ModelResult
 from apps.jobs.stats.rules import Verdict
+from apps.jobs.summary import ModelSummary
+from apps.jobs.summing import CELLS
 
 SHOWN_REGRESSIONS = 3
 SHOWN_WEAK_SPOTS = 4
@@ -26,7 +26,7 @@ class Overview:
         self.rubric = report.revision.evaluator.rubric
 
     @property
-    def rivals(self) -> list[ModelResult]:
+    def rivals(self) -> list[ModelSummary]:
         return self.report.results[1:]
 
     @property
@@ -41,16 +41,18 @@ class Overview:
         return None if saving is None else Context(prec=3).abs(saving)
 
     @cached_property
-    def focus(self) -> ModelResult:
+    def focus(self) -> ModelSummary:
         """The model that was asked for, or else the one that the recommendation speaks of."""
         for result in self.rivals:
             if str(result.contender.position) == self.query.get("model"):
                 return result
         advice = self.report.recommendation
-        return (advice and advice.about) or self.rivals[0]
+        return self.report.results[
+            advice.about.contender.position if advice and advice.about else 1
+        ]
 
     @cached_property
-    def resumable(self) -> list[ModelResult]:
+    def resumable(self) -> list[ModelSummary]:
         return [each for each in self.rivals if each.can_resume]
 
     @property
@@ -81,30 +83,34 @@ class Overview:
 
     @property
     def cost_chart(self) -> charts.CostChart | None:
-        return charts.cost_chart(self.report.results)
+        return charts.cost_chart(self.report.results, self.rubric)
 
     @property
     def difference_chart(self) -> charts.DifferenceChart | None:
-        return charts.difference_chart(self.report.results)
+        return charts.difference_chart(self.report.results, self.rubric)
 
     @property
     def score_chart(self) -> charts.ScoreChart | None:
-        return charts.score_chart(self.report.results)
-
-    @cached_property
-    def regressions(self) -> list[int]:
-        return regressions(self.focus)
+        return charts.score_chart(self.report.results, self.rubric)
 
     @cached_property
     def worst(self) -> list[tuple[Comparison, list[Answer]]]:
         """Each with the baseline's answer and that of the model in focus."""
-        shown = comparisons_of(self.report, self.regressions[:SHOWN_REGRESSIONS])
+        cases = self.report.cases(self.focus)[: min(SHOWN_REGRESSIONS, self.focus.regressions)]
         place = self.focus.contender.position
-        return [(each, [each.answers[0], each.answers[place]]) for each in shown]
+        return [(c, [c.answers[0], c.answers[place]]) for c in self.report.comparisons(cases)]
 
     @cached_property
     def breakdown(self) -> Breakdown | None:
-        return breakdown(self.report, self.query.get("by", ""), self.focus)
+        """By the field that was asked for, or else the one in which the focus stands out most."""
+        summary = self.report.summary
+        if not summary or not summary.telling:
+            return None
+        if (field := self.query.get("by", "")) not in summary.fields:
+            field = summary.telling[self.focus.contender.position]
+        measured = self.report.part(CELLS.format(field))
+        rows = worst_rows(measured, self.rivals, self.focus, self.rubric)
+        return Breakdown(field, summary.fields, rows, len(measured) - len(rows))
 
     @property
     def weak_spots(self) -> list[tuple[Row, Cell]]:

@@ -39,7 +39,7 @@ def job_detail(request: ProjectRequest, job_id: int, number: int | None = None) 
         return render(request, "jobs/running.html", context)
     context |= {
         "view": Overview(report, request.GET.dict()),
-        "poll_seconds": 1 + 2 * job.in_batch + report.n // 10_000,  # a larger job costs more to sum
+        "poll_seconds": 1 + 2 * job.in_batch,
         "left_out": left_out_in_words(report.revision.snapshot.left_out),
         "revisions": job.revisions.select_related("evaluator").order_by("-number"),
     }

@@ -9,9 +9,8 @@ from django.urls import reverse
 from apps.jobs import decisions
 from apps.jobs.answers import compare
 from apps.jobs.presentation.checks import checks_of, unchecked_case
-from apps.jobs.presentation.groups import field_label, groups_of
+from apps.jobs.presentation.groups import field_label
 from apps.jobs.presentation.overview import Overview
-from apps.jobs.presentation.regressions import comparisons_of, worst_first
 from apps.jobs.views.forms import CorrectionForm
 from apps.jobs.views.lookup import contender_at, report_of, telling_refusals
 from apps.organizations.access import ProjectRequest, project_view
@@ -21,19 +20,17 @@ from apps.organizations.models import Role
 @project_view()
 def job_traces(request: ProjectRequest, job_id: int, number: int) -> HttpResponse:
     report = report_of(request, job_id, number)
-    view, snapshot = Overview(report, request.GET.dict()), report.revision.snapshot
-    if field := request.GET.get("by", ""):
-        cases = groups_of(snapshot).get(field, {}).get(request.GET.get("value", ""), [])
-    else:
-        cases = list(snapshot.cases.values_list("id", flat=True))
-    page = Paginator(worst_first(view.focus, cases), 20).get_page(request.GET.get("page"))
+    view = Overview(report, request.GET.dict())
+    field = "" if report.is_running else request.GET.get("by", "")
+    cases = report.cases(view.focus, field, request.GET.get("value", ""))
+    page = Paginator(cases, 20).get_page(request.GET.get("page"))
     context = {
         "job": report.job,
         "report": report,
         "view": view,
         "field": field and field_label(field),
         "page": page,
-        "comparisons": comparisons_of(report, page),
+        "comparisons": report.comparisons(page),
     }
     return render(request, "jobs/traces.html", context)
 
@@ -42,8 +39,7 @@ def job_traces(request: ProjectRequest, job_id: int, number: int) -> HttpRespons
 def job_trace(request: ProjectRequest, job_id: int, number: int, case_id: int) -> HttpResponse:
     report = report_of(request, job_id, number)
     job, revision = report.job, report.revision
-    cases = revision.snapshot.cases
-    case = get_object_or_404(cases, id=case_id)
+    case = get_object_or_404(revision.snapshot.cases, id=case_id)
     refused = None
     if request.method == "POST":
         refused = contender_at(job, request.POST.get("model"))
@@ -58,8 +54,8 @@ def job_trace(request: ProjectRequest, job_id: int, number: int, case_id: int) -
         "comparison": compare(job, revision, [case])[0],
         "refused": refused,
         "checks": checks_of(revision) if "checking" in request.GET else None,
-        "previous": cases.filter(id__lt=case.id).order_by("id").only("id").last(),
-        "next": cases.filter(id__gt=case.id).order_by("id").only("id").first(),
+        "previous": revision.case_ids().filter(case__lt=case.id).last(),
+        "next": revision.case_ids().filter(case__gt=case.id).first(),
     }
     return render(request, "jobs/trace.html", context)
 

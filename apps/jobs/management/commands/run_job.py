@@ -14,10 +14,10 @@ from apps.jobs.api import start_as_asked
 from apps.jobs.batching.steps import advance_batch
 from apps.jobs.models import Job
 from apps.jobs.report import Report
-from apps.jobs.results import ModelResult
 from apps.jobs.running.turn import JobTurn
 from apps.jobs.schemas import JobIn
 from apps.jobs.stats.rules import Verdict
+from apps.jobs.summary import ModelSummary
 from apps.organizations.models import Project
 
 WORSE, UNDECIDED = 3, 4  # 1 and 2 are any command's errors
@@ -97,7 +97,7 @@ class Command(BaseCommand):
             self.stdout.write(_line(result))
         for group in report.errors:
             self.stderr.write(f"{group.model}: {group.count:,} failed: {group.reason.label}")
-        saved = sum(each.credits_saved for each in report.results)
+        saved = report.credits_saved
         self.stdout.write(
             f"Credits: {report.job.hold.spent:,} used" + (f", {saved:,} saved" if saved else "")
         )
@@ -107,10 +107,10 @@ class Command(BaseCommand):
                     self.stdout.write(text)
 
 
-def _line(result: ModelResult) -> str:
+def _line(result: ModelSummary) -> str:
     average = "no score" if result.average is None else f"{result.average:.3f}"
     line = f"{result.label}: {average} on {result.scored:,} traces"
-    if not result.baseline:
+    if result.contender.is_baseline:
         return f"{line}, the baseline"
     if not (result.verdict and (interval := result.interval)):
         return f"{line}, no verdict"

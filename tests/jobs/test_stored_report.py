@@ -1,0 +1,121 @@
+"""A job's stored report and running tallies, against the same figures worked out afresh."""
+
+import random
+from unittest import mock
+
+import pytest
+from django.db import connection as database
+from django.test.utils import CaptureQueriesContext
+
+from apps.jobs import decisions, followups, stored, tallies, tasks
+from apps.jobs.models import Job, ReportPart
+from apps.jobs.outcomes import Outcomes
+from apps.jobs.report import Report
+from apps.jobs.results import model_results
+from apps.jobs.services import job_delete
+from apps.jobs.summary import ModelSummary
+from apps.traces.deletion import traces_delete
+from tests.support.jobs import finish, start
+from tests.support.scored import add_numbered, score_by
+
+
+@pytest.fixture
+def job(project, provider, connection):
+    add_numbered(project, range(12), facts=lambda number: {"tags": [f"t{number % 2}"]})
+    score_by(provider, lambda model, number: 0.5)
+    return start(connection, ["a"], sampling=0.5)
+
+
+def afresh(job, revision=None):
+    job = Job.objects.get(id=job.id)
+    return [ModelSummary.model_validate(r) for r in model_results(job, revision or job.current())]
+
+
+def read(job, revision=None):
+    return Report(Job.objects.get(id=job.id), revision)
+
+
+def correct(job, score):
+    judgement = job.current().judgements().filter(contender__position=1).first()
+    decisions.judgement_correct(judgement, score, user=None)
+    return judgement
+
+
+def test_running_tallies_follow_every_change(project, job):
+    dice, names = random.Random(0), {"scored", "errored", "skipped", "state", "credits_saved"}
+    followups.job_extend(job, 3)
+    for _ in range(20):
+        state = dice.choice(["done", "errored", "skipped", "queued"])
+        score = dice.random() if state == "done" else None
+        error = "timeout" if state in ("errored", "queued") else ""
+        some = [work.id for work in job.work.all() if dice.random() < 0.3]
+        job.work.filter(id__in=some).update(state=state, score=score, error=error)
+        if dice.random() < 0.2:
+            job.cases.first().delete()
+
+        for revision in job.revisions.all():
+            counted = tallies.so_far(revision, revision.size())
+            for quick, plain in zip(counted, afresh(job, revision), strict=True):
+                assert quick.model_dump(include=names) == plain.model_dump(include=names)
+                assert quick.average == pytest.approx(plain.average)
+
+    job_delete(job)
+    assert not Outcomes.objects.exists()
+
+
+@pytest.mark.parametrize("at_once", [0, 100])
+def test_the_report_follows_every_change(project, job, monkeypatch, at_once):
+    monkeypatch.setattr(stored, "AT_ONCE", at_once)
+    seen = [finish(job).results]
+    for change in [
+        lambda: correct(job, 0),
+        lambda: decisions.job_set_aim(job, allowed_loss=0.9),
+        lambda: traces_delete(project, [job.cases.last().trace_id]),
+        lambda: (followups.job_extend(job, 3), finish(job)),
+    ]:
+        change()
+
+        assert read(job).results == afresh(job) != seen[-1]
+        assert Job.objects.get().headline == read(job).recommendation.headline
+        first = job.revisions.get(number=1)
+        assert read(job, first).results == afresh(job, first)
+        seen.append(read(job).results)
+
+
+def test_a_worker_sums_up_a_large_job_again(job, monkeypatch):
+    finish(job)
+    monkeypatch.setattr(stored, "AT_ONCE", 0)
+    judgement = correct(job, 0)
+    assert Job.objects.get().headline == ""
+
+    with mock.patch.object(tasks.sum_up, "apply_async") as sent:
+        tasks.sweep()
+    tasks.sum_up(*sent.call_args.args[0])
+
+    assert Job.objects.get().headline == "Keep gpt-4o"
+    assert not ReportPart.objects.exclude(due_at=None).exists()
+    with mock.patch.object(stored, "sum_up", side_effect=AssertionError):
+        report = read(job)
+        assert report.cases(report.results[1])[0] == judgement.case_id
+
+
+def test_a_sum_that_a_change_overtook_is_not_kept(job, monkeypatch):
+    finish(job)
+    monkeypatch.setattr(stored, "AT_ONCE", 0)
+    correct(job, 0)
+    sum_up = stored.sum_up
+
+    with mock.patch.object(stored, "sum_up", lambda *given: (sum_up(*given), correct(job, 1))[0]):
+        stored.catch_up(job.current())
+
+    assert read(job).results[1].tally == (1, 5, 0)
+
+
+def test_an_ended_jobs_page_and_api_read_no_scores_but_those_shown(web, api, job):
+    finish(job)
+
+    with CaptureQueriesContext(database) as queries:
+        assert "Keep gpt-4o" in web.get(job.get_absolute_url()).text
+        assert api.get(f"/api/v1/jobs/{job.id}").json()["models"][1]["tally"] == [0, 6, 0]
+
+    assert not [query for query in queries if '"jobs_work"."score"' in query["sql"]]
