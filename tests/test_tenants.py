@@ -59,6 +59,7 @@ def ids(project, owner, connection):
     invite(project.organization, email="new@example.com", role=Role.VIEWER, by=owner)
     saved = eval_save(project, starters()["json"].model_dump())
     walked = {"version": saved.version, "trace": trace, "traced_at": trace.started_at}
+    issue = open_from_traces(project, [trace.id], "Rude")
     channel, incident = add_channel(project, "team@example.com", "email"), fire(project)
     return {
         "project": project.slug,
@@ -75,7 +76,8 @@ def ids(project, owner, connection):
         "member_id": owner.memberships.get().id,
         "job_id": job.id,
         "key_id": project.api_keys.get().id,
-        "number": open_from_traces(project, [trace.id], "Rude").number,  # and a version's
+        "investigation_id": issue.investigations.create(connection=connection).id,
+        "number": issue.number,  # and a version's
         "rescore_id": saved.rescores.create(
             version=saved.version, cursor=0, first_id=0, total=0
         ).id,

@@ -1,4 +1,3 @@
-import json
 from datetime import timedelta
 
 import pytest
@@ -7,22 +6,20 @@ from django.utils import timezone
 
 from apps.billing import books
 from apps.billing.accounts import account_of
-from apps.demo import investigating
 from apps.investigator import prompt, services
 from apps.investigator.models import MAX_STEPS, Investigation, Step
 from apps.investigator.running import OUT_OF_STEPS, take_step
 from apps.investigator.tools import PAGE_CHARACTERS
 from apps.issues.services import open_from_group
 from apps.providers.connections import ModelChoice
-from apps.providers.wire.openai_messages import read_message, read_tool
 from apps.traces.deletion import traces_delete
 from tests.fakes.all import on_each_provider
 from tests.fakes.base import Said
 from tests.support.billing import execute, subscribe
 from tests.support.failures import add_failure
+from tests.support.investigator import calling, simulated
 from tests.support.provider import completion, error
 from tests.support.traces import add_trace, call_span, said
-
 
 LIST = ("list_traces", {"which": "failing"})
 READ = ("read_trace", {"trace": "failing-1"})
@@ -30,14 +27,6 @@ READ = ("read_trace", {"trace": "failing-1"})
 
 def conclude(*traces, cause="The id is stale."):
     return "conclude", {"cause": cause, "fix": "Look it up <b>first</b>.", "traces": traces}
-
-
-def calling(*calls):
-    made = [
-        {"id": f"c{n}", "type": "function", "function": {"name": name, "arguments": json.dumps(a)}}
-        for n, (name, a) in enumerate(calls)
-    ]
-    return completion(finish="tool_calls", tool_calls=made)
 
 
 @pytest.fixture
@@ -251,16 +240,27 @@ def test_an_issue_without_traces_is_not_investigated(issue, connection, project)
 
 
 def test_the_simulated_investigator_reports_what_it_read(issue, connection, provider):
-    def simulate(body):
-        request = {"messages": [*map(read_message, body["messages"])]}
-        assert investigating.is_asked({"tools": [*map(read_tool, body["tools"])]})
-        calls = investigating.move(request)["tool_calls"]
-        return calling(*((call["name"], call["arguments"]) for call in calls))
-
-    provider.respond = simulate
+    provider.respond = simulated
     found = services.investigation_start(issue, ModelChoice(connection, "sim"), by=None)
     while take_step(found.id):
         pass
 
     found.refresh_from_db()
     assert "look_up ends with “Order 8 not found”" in found.cause and found.citations.count() == 3
+
+
+def test_through_the_api(issue, connection, provider, api):
+    def start(**body):
+        return api.post("/api/v1/investigations", body, content_type="application/json")
+
+    provider.respond = simulated
+    assert "default judge" in start(issue=issue.number).json()["detail"]
+    assert start(issue=99, connection="main", model="sim").status_code == 404
+    started = start(issue=issue.number, connection="main", model="sim").json()
+    while take_step(started["id"]):
+        pass
+
+    found = api.get(f"/api/v1/investigations/{started['id']}").json()
+    assert (started["state"], found["state"], found["steps"]) == ("running", "completed", 3)
+    assert sorted(found["traces"]) == ["failing-1", "failing-2", "healthy-1"]
+    assert found["written_by_model"] == "sim" and "Order 8" in found["cause"]
