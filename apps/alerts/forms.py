@@ -55,7 +55,7 @@ class RuleForm(forms.ModelForm):
         most = MAX_ISSUE_COUNT if on_issues else MAX_COUNT
         fields["min_count"].validators += [MinValueValidator(1), MaxValueValidator(most)]
         if not rule.id:
-            self.initial |= {"threshold": threshold, "min_count": count}
+            self.initial.update({"threshold": threshold, "min_count": count})
             self.initial["channels"] = list(fields["channels"].queryset)
         elif rule.threshold is not None:
             self.initial["threshold"] = f"{rule.threshold.normalize():f}"

@@ -6,7 +6,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.alerts.incidents import incident_end, incident_open
 from apps.alerts.models import Delivery, Incident, Report, Rule
-from apps.alerts.readings import Reading, Verdict
+from apps.alerts.readings import Reading, Verdict, in_the_last
 from apps.core.templatetags.figures import counted
 from apps.issues.models import Event, Issue
 
@@ -25,7 +25,8 @@ def _events(rule: Rule, since: datetime) -> QuerySet[Event]:
 def read(rule: Rule, now: datetime) -> Reading:
     count = _events(rule, now - rule.window).count()
     verdict = Verdict.BREACHED if count >= rule.min_count else Verdict.HEALTHY
-    return Reading(verdict, f"{count:,}", f"{WATCHED[rule.kind]} in the window")
+    detail = f"{WATCHED[rule.kind]} {in_the_last(rule.window_minutes)}"
+    return Reading(verdict, f"{count:,}", detail)
 
 
 def issues_of(incident: Incident) -> QuerySet[Issue]:
@@ -36,7 +37,10 @@ def issues_of(incident: Incident) -> QuerySet[Issue]:
 def follow(rule: Rule) -> None:
     """Hold the rule's lock."""
     if events := _unreported(rule):
-        summary = f"{counted(len(events), 'issue')} {WATCHED[rule.kind]}."
+        numbers = Event.objects.filter(id__in=events).values_list("issue__number", flat=True)
+        first, *others = sorted(set(numbers))
+        more = f" and {counted(len(others), 'other')}" if others else ""
+        summary = f"Issue {first}{more} {WATCHED[rule.kind]}."  # a title may quote a trace
         incident = incident_open(rule, Incident.Kind.FIRING, summary, about=events[0])
         Report.objects.bulk_create(
             Report(rule=rule, incident=incident, event_id=event) for event in events

@@ -11,7 +11,6 @@ from apps.core.templatetags.figures import counted, money, rate
 from apps.evals.rates import Counts, counts_by_eval
 from apps.failures.selectors import failures_in
 from apps.traces import volume
-from apps.traces.models import Trace
 
 Kind = Rule.Kind
 
@@ -46,6 +45,10 @@ def condition(rule: Rule) -> str:
     return f"{rule.kind.replace('_', ' ').capitalize()} of {subject} {side} {limit} over {window}"
 
 
+def in_the_last(minutes: int) -> str:
+    return f"in the last {WINDOWS[minutes].removeprefix('1 ')}"
+
+
 def read(rule: Rule, now: datetime) -> Reading:
     return READERS[rule.kind](rule, now)
 
@@ -59,13 +62,15 @@ def walk_counts(rule: Rule, now: datetime, span: timedelta) -> Counts:
     return counts_by_eval(rule.project, now - span, now, eval_id=rule.eval.id)[rule.eval.id]
 
 
+def _too_few(rule: Rule, value: str, detail: str) -> Reading:
+    return Reading(Verdict.UNKNOWN, value, f"{detail}; the minimum is {rule.min_count:,}")
+
+
 def _share(rule: Rule, count: int, of: int, noun: str, verb: str) -> Reading:
     value = f"{count / of:.1%}" if of else "–"
-    detail = f"{count:,} of {counted(of, noun)} {verb}"
+    detail = f"{count:,} of {counted(of, noun)} {verb}" if of else f"no {noun}s"
     if of < rule.min_count:
-        return Reading(
-            Verdict.UNKNOWN, value, f"{detail}; it takes {counted(rule.min_count, noun)}"
-        )
+        return _too_few(rule, value, detail)
     excess = 100 * count - (rule.threshold or 0) * of
     is_breached = excess < 0 if rule.kind == Kind.PASS_RATE else excess > 0
     return Reading(Verdict.BREACHED if is_breached else Verdict.HEALTHY, value, detail)
@@ -88,7 +93,6 @@ def _traffic(rule: Rule, now: datetime) -> volume.Volume:
 
 def _failure_rate(rule: Rule, now: datetime) -> Reading:
     failures = failures_in(rule.project, now - rule.window, now)
-    failures = failures.exclude(trace__status=Trace.Status.RUNNING)
     if rule.agent:
         failures = failures.filter(trace__agent=rule.agent)
     failed, traces = failures.values("trace").distinct().count(), _traffic(rule, now).traces
@@ -105,8 +109,7 @@ def _spend(rule: Rule, now: datetime) -> Reading:
     if traffic.cost > limit:
         if priced >= rule.min_count:
             return Reading(Verdict.BREACHED, value, detail)
-        needed = counted(rule.min_count, "priced trace")
-        return Reading(Verdict.UNKNOWN, value, f"{detail}; it takes {needed}")
+        return _too_few(rule, value, detail)
     # Few traces hide no spend, but unpriced ones may: as much as the others cost on average, say.
     if traffic.unpriced and (not priced or traffic.cost * traffic.traces > limit * priced):
         return Reading(Verdict.UNKNOWN, value, detail)

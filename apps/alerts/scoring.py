@@ -2,8 +2,8 @@
 
 from datetime import datetime, timedelta
 
-from apps.alerts.models import WINDOWS, Rule
-from apps.alerts.readings import walk_counts
+from apps.alerts.models import Rule
+from apps.alerts.readings import in_the_last, walk_counts
 from apps.billing import executions
 
 SHORTEST_MINUTES = 60  # a lull of a few minutes is no stop
@@ -26,7 +26,7 @@ def why_stopped(rule: Rule, now: datetime, *, was_stopped: bool) -> str:
         scored, errored = counts.pass_rate.of, counts.errored
         if scored + errored >= FEWEST_ERRORS:
             break
-    lately = f"in the last {WINDOWS[minutes].removeprefix('1 ')}"
+    lately = in_the_last(minutes)
     if rule.kind == Rule.Kind.PASS_RATE:  # for a rule on errors they are the very measure
         if was_stopped:
             is_erroring = errored * 3 > scored

@@ -92,7 +92,7 @@ def test_the_minimum_must_fall_within_one_window(project, email):
     pass_time(59)
     opened(project)
     check()
-    assert Incident.objects.get().summary == "2 issues opened."
+    assert Incident.objects.get().summary == "Issue 2 and 1 other opened."
 
 
 def test_an_issue_that_opened_while_no_worker_ran_is_reported(project, email):
