@@ -9,6 +9,7 @@ import logging
 import os
 import traceback
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -46,20 +47,18 @@ def _message(record: logging.LogRecord) -> str:
 
     if isinstance(record.msg, BaseException):
         return _describe(record.msg)
-    if record.name.startswith("django.security."):  # these log the exception's message as theirs
-        return "A request was refused."
-    # Some libraries write a traceback below their message.
-    text = str(record.msg) if is_ours else str(record.msg).strip().partition("\n")[0]
+    if record.name.startswith(("django.request", "django.security.")):
+        return "A request failed."  # Django gives its path, or the exception's message
     if isinstance(record.args, Mapping):
         values: Any = {
             key: value if key in TASK_KEYS else safe(value) for key, value in record.args.items()
         }
     else:
         values = tuple(map(safe, record.args or ()))
-    try:
-        return text % values if values else text
-    except (TypeError, ValueError):  # the lines that were cut off had values too
-        return text
+    text = str(record.msg)
+    with suppress(TypeError, ValueError):  # logging would print the record, with all its values
+        text = text % values if values else text
+    return text if is_ours else text.strip().partition("\n")[0]  # some put a traceback below
 
 
 def _describe(error: BaseException) -> str:

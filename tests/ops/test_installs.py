@@ -135,7 +135,6 @@ def test_the_compose_file_gives_a_deployment_that_says_how_it_is(compose, provid
     assert page.goto(link).status == 500
 
     logs = "".join((tmp_path / f"{name}.log").read_text() for name in ("web", "worker", "beat"))
-    lines = [line for line in logs.splitlines() if line and "Warm shutdown" not in line]
-    assert {"INFO", "ERROR"} <= {json.loads(line)["level"] for line in lines}
+    assert {"INFO", "ERROR"} <= {json.loads(line)["level"] for line in logs.splitlines()}
     for private in [link.split("/")[-2], compose.key, "sk-private", "Q0 "]:
         assert private not in logs
