@@ -8,7 +8,7 @@ deadlock: give a rollup a key, such as the eval, whose lock they already take.
 from typing import Any, ClassVar
 
 from django.apps import AppConfig
-from django.db import connections, models, transaction
+from django.db import DEFAULT_DB_ALIAS, connections, models, transaction
 from django.db.models.signals import post_migrate, pre_migrate
 
 from apps.core.rollups import postgresql, sqlite
@@ -18,13 +18,21 @@ DIALECTS: dict[str, Any] = {"postgresql": postgresql, "sqlite": sqlite}
 
 
 class Rollup(models.Model):
-    """It needs a unique constraint on its recipe's keys. Copying its sources' rows refills it."""
+    """It needs a unique constraint on its recipe's keys."""
 
     recipe: ClassVar[Recipe]
     count = models.BigIntegerField()  # a row goes when this falls to 0
 
     class Meta:
         abstract = True
+
+    @classmethod
+    def refill(cls, using: str = DEFAULT_DB_ALIAS) -> None:
+        """After rows were loaded with the triggers off."""
+        table, connection = cls._meta.db_table, connections[using]
+        with transaction.atomic(using), connection.cursor() as cursor:
+            cursor.execute(f"DELETE FROM {table}")
+            cursor.execute(cls.recipe.spelt(DIALECTS[connection.vendor].HOUR).fill(table))
 
 
 def keep(app: AppConfig) -> None:
@@ -56,4 +64,4 @@ def _install(sender: AppConfig, using: str, **kwargs: Any) -> None:
             for sql in dialect.triggers(table, recipe):
                 cursor.execute(sql)
             if not model._default_manager.using(using).exists():
-                cursor.execute(recipe.fill(table))
+                model.refill(using)
