@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import F, Max, Min, QuerySet
+from django.db.models import F, Max, Min, Q, QuerySet
 from django.utils import timezone
 
 from apps.issues.evidence import failures_of
@@ -11,7 +11,8 @@ from apps.issues.models import Issue
 
 RECENT_DAYS = 7
 USER_WEIGHT = 5  # so that many users who fail once outrank one that retries in a loop
-MAX_COUNTED_AT_ONCE = 5000
+LARGE = 5000  # traces, which take too long to count for each page or each new failure
+LARGE_RESTS = timedelta(seconds=25)
 KEEPS = timedelta(minutes=15)
 
 
@@ -21,8 +22,10 @@ def mark_changed(issues: QuerySet[Issue]) -> None:
 
 def due() -> list[Issue]:
     """Those that have waited longest come first."""
-    stale = Issue.objects.filter(changes__gt=F("counted"))
-    issues = stale.union(Issue.objects.filter(recount_at__lte=timezone.now()))
+    now = timezone.now()
+    resting = Q(traces__gt=LARGE, recount_at__gt=now + KEEPS - LARGE_RESTS)
+    stale = Issue.objects.filter(~resting, changes__gt=F("counted"))
+    issues = stale.union(Issue.objects.filter(recount_at__lte=now))
     return sorted(issues, key=lambda issue: issue.recount_at or issue.created_at)
 
 
@@ -37,7 +40,7 @@ def recount(issue: Issue) -> None:
 
 def freshen(issue: Issue) -> None:
     """Bring one issue's figures up to date in memory, unless a reader would wait for that."""
-    if issue.changes > issue.counted and issue.traces <= MAX_COUNTED_AT_ONCE:
+    if issue.changes > issue.counted and issue.traces <= LARGE:
         vars(issue).update(_figures(issue), counted=issue.changes)
 
 

@@ -84,7 +84,7 @@ class CommentForm(Action):
 class MergeForm(Action):
     into = IssueNumber(
         label="Merge into issue number",
-        help_text="It takes over this issue's evidence and history, and keeps its own state.",
+        help_text="It takes over this issue's evidence and history.",
     )
 
     def __init__(self, issue: Issue, data: Any = None) -> None:

@@ -14,6 +14,8 @@ from apps.core.text import storable
 from apps.evals.models import Eval
 from apps.failures.models import Group
 from apps.issues import figures
+from apps.issues.evidence import newest_ids
+from apps.issues.fixes import Fix
 from apps.issues.models import Event, Issue
 from apps.issues.selectors import assignable
 from apps.organizations.models import Project, User
@@ -98,6 +100,7 @@ def add_traces(issue: Issue, trace_ids: Collection[int], without: Collection[int
         _choose(issue, trace_ids, [group for group in groups if group.id not in without])
         note(issue, Kind.ADDED, str(len(trace_ids)))
         audit.record(issue, "added traces to", after={"Traces": len(trace_ids)})
+        check_fix(issue, newest_ids(issue, MAX_CHOSEN))
     figures.recount(issue)
 
 
@@ -122,6 +125,18 @@ def mark_fixed(issue: Issue, release: str = "") -> None:
     fix = {"fixed_at": timezone.now(), "fixed_in": release, "last_trace_id": last_trace_id}
     _save(issue, state=State.FIXED, **fix)
     note(issue, Kind.FIXED, release)
+
+
+def check_fix(issue: Issue, trace_ids: Collection[int]) -> None:
+    """Reopen a fixed issue if any of this new evidence came after the fix. Hold the lock."""
+    if issue.state != State.FIXED:
+        return
+    traces = Trace.objects.filter(id__in=trace_ids).order_by("started_at")
+    traces = traces.only("started_at", "latency_ms", "release")
+    fix = Fix(issue, {trace.release for trace in traces})
+    if trace := next(filter(fix.precedes, traces), None):
+        _save(issue, state=State.REGRESSED)
+        note(issue, Kind.REGRESSED, trace=trace)
 
 
 @transaction.atomic
@@ -172,7 +187,7 @@ def comment(issue: Issue, text: str) -> Event:
 
 
 def merge(issue: Issue, into: Issue) -> None:
-    """Hand over its evidence and history. The issue that stays keeps its own state."""
+    """Hand over its evidence and history. The one that stays keeps its state, or regresses."""
     if issue == into or issue.project_id != into.project_id:
         raise ValidationError("Choose another issue of this project to merge into.")
     with transaction.atomic():
@@ -188,6 +203,7 @@ def merge(issue: Issue, into: Issue) -> None:
             _save(into, assignee=issue.assignee)
             note(into, Kind.ASSIGNED, str(issue.assignee))
         figures.mark_changed(Issue.objects.filter(id__in=[issue.id, into.id]))
+        check_fix(into, newest_ids(into, MAX_CHOSEN))
     figures.recount(issue)
     figures.recount(into)
 

@@ -10,7 +10,6 @@ from django.utils import timezone
 from apps import audit
 from apps.failures.models import Failure, Group
 from apps.issues import figures, services
-from apps.issues.fixes import Fix
 from apps.issues.models import Event, Issue, Threshold
 from apps.organizations.models import Project
 
@@ -38,7 +37,8 @@ def on_failures(project: Project, failures: list[Failure], **kwargs: Any) -> Non
         issues = project.issues.filter(id__in={issue_id for issue_id, _ in followed})
         figures.mark_changed(issues)
         for issue in issues.filter(state=Issue.State.FIXED):
-            _check_fix(issue, [f for f in failures if (issue.id, f.group_id) in followed])
+            matching = {f.trace_id for f in failures if (issue.id, f.group_id) in followed}
+            services.check_fix(issue, matching)
         tracked, since = {group_id for _, group_id in followed}, timezone.now() - WINDOW
         fresh = {failure.group_id for failure in failures if failure.started_at >= since}
         _open_past_threshold(project, [groups[group_id] for group_id in fresh - tracked])
@@ -55,16 +55,6 @@ def _follow_evals(groups: Iterable[Group]) -> None:
         if group.eval_id == eval_id
     ]
     link.objects.bulk_create(links, ignore_conflicts=True)
-
-
-def _check_fix(issue: Issue, failures: list[Failure]) -> None:
-    traces = issue.project.traces.filter(id__in={failure.trace_id for failure in failures})
-    traces = traces.only("project", "started_at", "latency_ms", "release").order_by("started_at")
-    fix = Fix(issue, {trace.release for trace in traces})
-    if trace := next(filter(fix.precedes, traces), None):
-        issue.state = Issue.State.REGRESSED
-        issue.save(update_fields=["state"])
-        services.note(issue, Event.Kind.REGRESSED, trace=trace)
 
 
 def _open_past_threshold(project: Project, untracked: list[Group]) -> None:

@@ -30,6 +30,16 @@ def test_impact_ranks_by_recent_traces_and_users(project):
     assert figures.due() == []
 
 
+def test_a_large_issue_rests_between_counts(project, monkeypatch):
+    monkeypatch.setattr(figures, "LARGE", 0)
+    issue = open_issue(project)
+    fail(project, "more")
+    assert figures.due() == []
+
+    Issue.objects.update(recount_at=issue.recount_at - figures.LARGE_RESTS)
+    assert figures.due() == [issue]
+
+
 def test_impact_fades_with_no_new_failure(project):
     issue = open_issue(project)
     project.failures.update(started_at=ago(days=8))

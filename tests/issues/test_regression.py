@@ -125,6 +125,15 @@ def test_a_start_far_in_the_future_is_not_believed(project):
     assert current(issue).state == "regressed"
 
 
+@pytest.mark.parametrize(("minutes_ago", "state"), [(70, "fixed"), (50, "regressed")])
+def test_evidence_from_a_merge_is_judged_like_any_other(project, minutes_ago, state):
+    issue = fixed(project)
+
+    services.merge(open_issue(project, "twin", "Timed out", at=ago(minutes=minutes_ago)), issue)
+
+    assert current(issue).state == state
+
+
 def test_marking_it_fixed_twice_keeps_the_time_of_the_fix(project):
     issue = fixed(project, "v2")
     at = issue.fixed_at
