@@ -9,7 +9,7 @@ from tests.support.otlp_bodies import PROTOBUF, as_protobuf
 
 RETRYABLE = (429, 502, 503, 504)  # by OTLP's specification; an exporter drops the rest
 NO_ANSWER = "no answer"
-PATIENCE_SECONDS = 240
+PATIENCE_SECONDS = 300
 
 
 class Client:

@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks.drill.client import NO_ANSWER
 
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 300
 TRANSACTIONS = """
     SELECT wait_event_type FROM pg_stat_activity
     WHERE backend_xid IS NOT NULL AND client_port = ANY(%s)

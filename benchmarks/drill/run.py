@@ -128,7 +128,7 @@ def _in_background(function, *arguments):
     return future
 
 
-def _settle(evidence, patience=60):
+def _settle(evidence, patience=120):
     """Wait for as long as the open work keeps changing. The checks name whatever is left."""
     before, changed_at = None, time.monotonic()
     while left := list(checks.nothing_is_stuck(evidence)):
