@@ -53,6 +53,7 @@ def web_application() -> WSGIHandler:
     from apps.ops import heartbeats  # a spawned child reads this file before Django is set up
 
     heartbeats.start("web", then=heartbeats.watch.look)
+    gc.freeze()  # a full collection would walk all loaded code, and stall requests for 0.1 s
     return application
 
 
