@@ -59,7 +59,7 @@ def group_detail(request: ProjectRequest, group_id: int) -> HttpResponse:
         "window": window,
         "group": group,
         "trend": trend_of(group, window),
-        "users": selectors.commonest(failures, "user_id"),
+        "users": selectors.commonest(failures, "user_id", 5),
         "releases": selectors.commonest(failures, "release"),
         "page": page,
         "examples": shown,
