@@ -93,6 +93,8 @@ class Price(models.Model):
     input = _per_million("input")
     cached = _per_million("cached input", optional=True)
     output = _per_million("output")
+    # Until jobs have taken it up: when they are next asked to.
+    reprice_at = models.DateTimeField(null=True, editable=False)
 
     class Meta:
         constraints = [
