@@ -12,7 +12,7 @@ from django.utils.text import Truncator
 
 from apps.evals.definition import ENDINGS, KINDS, Definition, Step
 
-WIDTH, BOX, ROW, LANE = 300, 48, 28, 12
+WIDTH, BOX, ROW, LANE = 300, 48, 34, 12
 SPINE = 20  # how far from the left a step's routes hang
 ENDING = 70  # the width of a Pass or a Fail
 

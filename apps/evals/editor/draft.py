@@ -10,7 +10,8 @@ from django.http import QueryDict
 from apps.evals.definition import ENDINGS, KINDS, MAX_STEPS, PASS, Definition, Step
 from apps.evals.editor.forms import EvalForm
 from apps.evals.editor.starters import new_step
-from apps.evals.editor.steps import FORMS, StepForm
+from apps.evals.editor.step_form import StepForm
+from apps.evals.editor.steps import FORMS
 from apps.evals.validation import Problem
 from apps.evaluators import catalog
 from apps.organizations.models import Project
