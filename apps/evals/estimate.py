@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from math import ceil
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.billing import executions
 from apps.core.batches import batched
@@ -55,9 +56,23 @@ def history(eval: Eval, conditions: Sequence[Condition]) -> QuerySet[Trace]:
 
 
 def survey(eval: Eval, conditions: Sequence[Condition]) -> Survey:
-    """Go through history as a re-score would, changing nothing."""
+    """Go through history as a re-score would, changing nothing.
+
+    The database first sets aside what cannot be due, which is most of a long history.
+    """
+    definition, traces = eval.version.definition, history(eval, [*conditions, *_filters(eval)])
+    if definition.scope == "trace" and definition.sample_rate < 1:
+        traces = traces.filter(sample_key__lt=ceil(definition.sample_rate * 2**63))
+    standing = eval.version.walks.filter(replaced=False).exclude(state=Walk.State.ERRORED)
+    is_walked = Exists(standing.filter(trace=OuterRef("id")))
+    seen = _go_through(eval, traces.filter(~is_walked))
+    seen.skipped += traces.filter(is_walked, id__gte=seen.first_id).count()
+    return seen
+
+
+def _go_through(eval: Eval, traces: QuerySet[Trace]) -> Survey:
     version, seen, conversations = eval.version, Survey([]), set()
-    ids = history(eval, [*conditions, *_filters(eval)]).values_list("id", flat=True)
+    ids = traces.values_list("id", flat=True)
     for chunk in batched(ids.iterator(), offers.CHUNK):
         found = offers.sort(eval.project, version, chunk)
         seen.skipped += sum(why == offers.Why.DEDUP for _, why in found.left)

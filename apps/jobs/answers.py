@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from django.db.models import Q
+
 from apps.core.text import as_text
 from apps.jobs.frozen import Frozen, thaw
 from apps.jobs.models import Case, Contender, Correction, Job, Revision, Work
@@ -76,7 +78,9 @@ class Comparison:
 def compare(job: Job, revision: Revision, cases: Iterable[Case]) -> list[Comparison]:
     thawed = thaw(cases, job.baseline_model, final_only=job.final_only)
     ids = [each.case.id for each in thawed]
-    rows = list(revision.work().filter(case__in=ids))
+    # Not `revision.work()`, whose join to the snapshot may be planned as a read of all of it.
+    applies = Q(evaluator=None) | Q(evaluator=revision.evaluator_id)
+    rows = list(Work.objects.filter(applies, case__in=ids))
     checked = revision.evaluator.corrections.filter(case__in=ids).select_related("by")
     corrections = {(each.case_id, each.contender_id): each for each in checked}
     judgements = {(row.case_id, row.contender_id): row for row in rows if row.evaluator_id}

@@ -42,7 +42,7 @@ def correct(job, score):
 
 
 def test_running_tallies_follow_every_change(project, job):
-    dice, names = random.Random(0), {"scored", "errored", "skipped", "state", "credits_saved"}
+    dice, names = random.Random(0), {"scored", "errored", "skipped", "state"}
     followups.job_extend(job, 3)
     for _ in range(20):
         state = dice.choice(["done", "errored", "skipped", "queued"])
@@ -58,6 +58,8 @@ def test_running_tallies_follow_every_change(project, job):
             for quick, plain in zip(counted, afresh(job, revision), strict=True):
                 assert quick.model_dump(include=names) == plain.model_dump(include=names)
                 assert quick.average == pytest.approx(plain.average)
+            skipped = revision.work().filter(state="skipped").count()
+            assert sum(each.credits_saved for each in counted) == skipped
 
     job_delete(job)
     assert not Outcomes.objects.exists()

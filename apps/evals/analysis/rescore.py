@@ -8,11 +8,22 @@ from django.views.decorators.http import require_POST
 
 from apps.evals import services
 from apps.evals.analysis.views import eval_of, render_tab
-from apps.evals.models import Rescore
+from apps.evals.models import Eval, Rescore
 from apps.organizations.access import ProjectRequest, project_view
-from apps.traces.filters import as_query, clean_conditions, describe, read_conditions
+from apps.traces.filters import Condition, as_query, clean_conditions, describe, read_conditions
 
 SHOWN = 10
+
+
+def _start(request: ProjectRequest, eval: Eval, conditions: list[Condition]) -> list[str]:
+    """Returns why it was refused, if it was."""
+    if request.POST.get("version") != str(eval.version.number):
+        return ["The eval has changed. Check the new estimate, then start."]
+    try:
+        services.rescore_start(eval, conditions, user=request.user)
+    except ValidationError as error:
+        return error.messages
+    return []
 
 
 @project_view()
@@ -23,12 +34,9 @@ def rescore(request: ProjectRequest, eval_id: int) -> HttpResponse:
     estimate, conditions, errors = None, [], []
     try:
         conditions = clean_conditions(rows)
-        estimate = services.rescore_estimate(eval, conditions)
-        if request.method == "POST":
-            if request.POST.get("version") != str(eval.version.number):
-                raise ValidationError("The eval has changed. Check the new estimate, then start.")
-            services.rescore_start(eval, conditions, user=request.user)
+        if request.method == "POST" and not (errors := _start(request, eval, conditions)):
             return redirect("evals:rescore", request.project.slug, eval.id)
+        estimate = services.rescore_estimate(eval, conditions)
     except ValidationError as error:
         errors = error.messages
     rescores = list(eval.rescores.select_related("version", "started_by").order_by("-id")[:SHOWN])

@@ -6,6 +6,8 @@ from django.db.models import Count, F, Q, QuerySet
 
 from apps.jobs.models import Correction, Revision, Work
 
+DRAWS = 100
+
 
 @dataclass(frozen=True)
 class Checks:
@@ -26,4 +28,7 @@ def unchecked_case(revision: Revision) -> int | None:
     """At random, since checking only a model's worst traces could only raise its score."""
     scored = revision.judgements().filter(state=Work.State.DONE)
     unchecked = scored.exclude(case__in=_corrections(revision).values("case"))
-    return unchecked.order_by("?").values_list("case", flat=True).first()
+    # A few draws nearly always find one, and spare a large job the sort of all its judgements.
+    drawn = list(revision.case_ids().order_by("?")[:DRAWS])
+    cases = unchecked.order_by("?").values_list("case", flat=True)
+    return cases.filter(case__in=drawn).first() or cases.first()
