@@ -11,6 +11,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
+from importlib import import_module
 from multiprocessing.process import BaseProcess
 
 import django
@@ -59,8 +60,10 @@ def web_application() -> WSGIHandler:
 
 def workers(threads: Mapping[str, int]) -> dict[str, Callable[[], None]]:
     """A target for each queue, given its number of threads."""
-    # Django's checks have run, and the tasks are loaded here, once for all the children.
-    os.environ["CELERY_SKIP_CHECKS"] = "1"
+    os.environ["CELERY_SKIP_CHECKS"] = "1"  # this command has run Django's checks
+    # Loaded once, for all the children to share.
+    for module in ("bin.celery", "apps.worker", "worker.consumer", "worker.components"):
+        import_module(f"celery.{module}")
     current_app.loader.import_default_modules()
     return {f"{queue} worker": partial(_worker, queue, count) for queue, count in threads.items()}
 

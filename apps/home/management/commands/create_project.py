@@ -1,11 +1,11 @@
 import json
 from typing import Any
 
-from django.core.management import call_command
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import transaction
 
 from apps.billing.accounts import trial_start
+from apps.ops.schema import migrate
 from apps.organizations.keys import key_create
 from apps.organizations.models import ApiKey, Organization
 from apps.organizations.services import organization_create, project_create
@@ -27,7 +27,7 @@ class Command(BaseCommand):
             raise CommandError("A name takes 1 to 100 characters.")
         if trial_credits is not None and not 0 <= trial_credits <= 10**9:
             raise CommandError("--trial-credits takes 0 to 1,000,000,000.")
-        call_command("migrate", verbosity=0)  # this may be the first command ever run
+        migrate()  # this may be the first command ever run
         with transaction.atomic():
             known = Organization.objects.filter(name=org)
             if known.count() > 1:

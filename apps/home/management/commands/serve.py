@@ -4,12 +4,12 @@ from functools import partial
 from typing import Any
 
 from django.conf import settings
-from django.core.management import call_command
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from apps.demo import provider
 from apps.demo.sample import sample_create, simulated_connections
 from apps.home import processes
+from apps.ops.schema import migrate
 from apps.organizations.mail import serving_at
 from apps.organizations.models import User
 from apps.organizations.services import sign_in_path
@@ -30,7 +30,7 @@ class Command(BaseCommand):
             socket.create_server((HOST, port)).close()
         except (OSError, OverflowError) as error:
             raise CommandError(f"Port {port} cannot be used: {error}. Choose another.") from error
-        call_command("migrate", verbosity=0)
+        migrate()
         operator = User.objects.filter(is_superuser=True, is_active=True).order_by("id").first()
         operator = operator or User.objects.create_superuser("admin@localhost")
 
