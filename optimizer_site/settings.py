@@ -203,7 +203,7 @@ if not env.str("CELERY_BROKER_URL", ""):  # Celery reads that variable by itself
     # The only worker takes all that comes. With a limit, each burst would stall it for 2 seconds.
     CELERY_WORKER_PREFETCH_MULTIPLIER = 0
 else:
-    CELERY_WORKER_DISABLE_PREFETCH = True  # a busy worker leaves messages to the others
+    CELERY_WORKER_PREFETCH_MULTIPLIER = 1  # a busy worker leaves messages to the others
     CELERY_BROKER_CONNECTION_MAX_RETRIES = None
     CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_timeout": 10, "socket_connect_timeout": 5}
 CELERY_TASK_IGNORE_RESULT = True
