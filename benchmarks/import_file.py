@@ -79,15 +79,17 @@ def main():
     parser.add_argument("--rows", nargs="+", type=int, default=[10_000, 100_000])
     options = parser.parse_args()
     grown = []
-    print("format     rows  seconds  CPU s  rows/s  peak MB")
+    start_up, start_up_cpu, _ = measure("jsonl", 1)
+    print(f"Without the {start_up:.1f} s that an import of one row takes:\n")
+    print("| Format | Rows | Seconds | CPU seconds | Rows/s | Peak MB |\n|---|--:|--:|--:|--:|--:|")
     for kind in options.formats:
         peaks = []
         for count in sorted(options.rows):
             seconds, cpu, peak = measure(kind, count)
+            seconds, cpu = seconds - start_up, cpu - start_up_cpu
             peaks.append(peak)
-            print(
-                f"{kind:6} {count:8,} {seconds:8.1f} {cpu:6.1f} {count / seconds:7,.0f} {peak:8.0f}"
-            )
+            figures = f"{seconds:.1f} | {cpu:.1f} | {count / seconds:,.0f} | {peak:.0f}"
+            print(f"| {kind} | {count:,} | {figures} |", flush=True)
         if peaks[-1] > FLAT * peaks[0]:
             grown.append(kind)
     if grown:

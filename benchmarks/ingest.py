@@ -2,6 +2,7 @@
 
 20,000 spans (4,000 traces of one agent span and four model calls, each with 1 KB of input and of
 output) go out as protobuf in batches of 500. With DATABASE_URL set, it uses that PostgreSQL server.
+With several senders, MLflow gets two workers, and Optimizer keeps its one web process.
 """
 
 import argparse
@@ -74,32 +75,34 @@ def cpu_seconds(server):
     return sum(sum(process.cpu_times()[:2]) for process in [root, *root.children(recursive=True)])
 
 
-def measure(server, bodies, options, **counters):
+def measure(server, bodies, senders, options, **counters):
     """For each counter, the spans a second until it reaches the number sent."""
     spans = options.traces * SPANS_PER_TRACE
     time.sleep(3)  # lets the server end its start-up work
     cpu, started, figures = cpu_seconds(server), time.monotonic(), {}
-    send(server, bodies, options.senders)
+    send(server, bodies, senders)
     for name, count in counters.items():
         wait_for(lambda count=count: count() == spans, 600)
         figures[f"{name}_per_s"] = spans / (time.monotonic() - started)
     return figures | {"server_cpu_us_per_span": (cpu_seconds(server) - cpu) / spans * 1e6}
 
 
-def optimizer(server, bodies, options):
+def optimizer(server, bodies, senders, options):
     def count(*conditions):
         query = urlencode({"agent": "agent", "limit": 1, "filter": json.dumps(conditions)})
         return server.api("GET", f"/traces?{query}")["count"] * SPANS_PER_TRACE
 
     server.start().create_project()
     is_ok = {"field": "status", "op": "is", "value": "ok"}
-    figures = measure(server, bodies, options, queryable=count, finished=lambda: count(is_ok))
+    figures = measure(
+        server, bodies, senders, options, queryable=count, finished=lambda: count(is_ok)
+    )
     for trace in server.api("GET", "/traces?limit=20")["items"]:
         assert len(server.api("GET", f"/traces/{trace['id']}")["spans"]) == SPANS_PER_TRACE
     return figures
 
 
-def mlflow(server, bodies, options):
+def mlflow(server, bodies, senders, options):
     """Runs MLflow on the port, folder and database that were made for Optimizer."""
 
     def is_ready():
@@ -116,7 +119,7 @@ def mlflow(server, bodies, options):
 
     database = server.env.get("DATABASE_URL", f"sqlite:///{server.folder}/mlflow.db")
     command = [options.mlflow, "-m", "mlflow", "server", "--host", "127.0.0.1"]
-    command += ["--port", str(server.port), "--workers", str(options.mlflow_workers)]
+    command += ["--port", str(server.port), "--workers", str(min(senders, 2))]
     command += ["--backend-store-uri", database.replace("postgresql:", "postgresql+psycopg2:")]
     env = os.environ | {
         "PATH": f"{Path(options.mlflow).parent}{os.pathsep}{os.environ['PATH']}",
@@ -132,26 +135,34 @@ def mlflow(server, bodies, options):
             command, cwd=server.folder, env=env, stdout=log, stderr=log, start_new_session=True
         )
     wait_for(is_ready)
-    return measure(server, bodies, options, queryable=count)
+    return measure(server, bodies, senders, options, queryable=count)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--traces", type=int, default=4000)
-    parser.add_argument("--senders", type=int, default=1)
+    parser.add_argument("--senders", nargs="+", type=int, default=[1, 4])
     parser.add_argument("--runs", type=int, default=3, help="the figures are medians")
     parser.add_argument("--mlflow", metavar="PYTHON", help="an interpreter that has MLflow")
-    parser.add_argument("--mlflow-workers", type=int, default=1)
     options = parser.parse_args()
 
     bodies = batches(options.traces)
-    for product in [optimizer, mlflow] if options.mlflow else [optimizer]:
+
+    def medians(product, senders):
         runs = []
         for _ in range(options.runs):
             with TemporaryDirectory() as folder, isolated_server(Path(folder)) as server:
-                runs.append(product(server, bodies, options))
-        medians = {name: round(statistics.median(run[name] for run in runs)) for name in runs[0]}
-        print(product.__name__, json.dumps(medians), flush=True)
+                runs.append(product(server, bodies, senders, options))
+        return [statistics.median(run[name] for run in runs) for name in runs[0]]
+
+    print("| Senders | Queryable/s | Finished/s | Server CPU, µs a span | MLflow/s | Ratio |")
+    print("|--:|--:|--:|--:|--:|--:|")
+    for senders in options.senders:
+        ours, peer = medians(optimizer, senders), "– | –"
+        if options.mlflow:
+            theirs = medians(mlflow, senders)[0]
+            peer = f"{theirs:,.0f} | {ours[0] / theirs:.1f}×"
+        print(f"| {senders} | {' | '.join(f'{n:,.0f}' for n in ours)} | {peer} |", flush=True)
 
 
 if __name__ == "__main__":

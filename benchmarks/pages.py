@@ -5,6 +5,7 @@ benchmarks/areas adds its data and its pages; that package says how.
 """
 
 import argparse
+import gc
 import json
 import os
 import pkgutil
@@ -87,6 +88,7 @@ def report(options):
     print("|---|--:|--:|--:|--:|--:|")
     for area in seeded.values():
         small, large = (area.pages(site) for site in sites)
+        gc.freeze()  # as the web server does
         for name in (name for name in small if options.only.lower() in name.lower()):
             *before, few = measure(small[name], options)
             *after, many = measure(large[name], options)

@@ -43,6 +43,8 @@ def store_traces(project: Project, traces: Traces) -> int:
     known = set(_stored(project, traces).values_list("external_id", flat=True))
     new = {name: _prepared(spans) for name, spans in traces.items() if name not in known}
     ids = _insert_traces(project, new, {name: summarize(spans) for name, spans in new.items()})
+    last = Span.objects.filter(trace=OuterRef("id")).values("trace").annotate(last=Max("id"))
+    Trace.with_replays.filter(id__in=ids.values()).update(last_span_id=last.values("last"))
     erring = [ids[name] for name, spans in new.items() if any(span.error for span in spans)]
     traces_finished.send(None, trace_ids=list(ids.values()), with_errors=erring)
     return len(new)
@@ -55,6 +57,8 @@ def store_spans(project: Project, traces: Traces) -> int:
     """
     traces = {name: _prepared(spans) for name, spans in traces.items()}
     rooted = {name for name, spans in traces.items() if any(not s.parent_id for s in spans)}
+    # Before the lock, though only new traces need it: other senders wait for as long as it is held.
+    summaries = {name: summarize(spans) | RUNNING for name, spans in traces.items()}
     with transaction.atomic():
         # Besides keeping two requests from making one trace twice, the lock makes span ids commit
         # in order, so that no span turns up later below a trace's `last_span_id`.
@@ -74,8 +78,9 @@ def store_spans(project: Project, traces: Traces) -> int:
                 waits.append({"id": trace_id} | waiting(has_root or name in rooted))
         insert_spans(late)
         bulk.update(Trace, waits, ["has_root", "due_at"])
-        columns = {name: summarize(new[name]) | RUNNING | waiting(name in rooted) for name in new}
-        _insert_traces(project, new, columns)
+        _insert_traces(
+            project, new, {name: summaries[name] | waiting(name in rooted) for name in new}
+        )
     return refused
 
 
@@ -95,8 +100,6 @@ def _insert_traces(
     bulk.insert(Trace, rows)
     ids = dict(_stored(project, traces).values_list("external_id", "id"))
     bulk.insert(Span, _span_rows({ids[name]: spans for name, spans in traces.items()}))
-    last = Span.objects.filter(trace=OuterRef("id")).values("trace").annotate(last=Max("id"))
-    Trace.with_replays.filter(id__in=ids.values()).update(last_span_id=last.values("last"))
     return ids
 
 

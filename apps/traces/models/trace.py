@@ -62,7 +62,8 @@ class Trace(models.Model):
     final_unreplayable = models.CharField(
         max_length=20, choices=Unreplayable, default=Unreplayable.RUNNING
     )
-    # The columns sum up the spans up to this id. A job's snapshot reads no later ones.
+    # Once it has finished, the columns sum up the spans up to this id. A job's snapshot reads no
+    # later ones.
     last_span_id = models.BigIntegerField(default=0)
     # When its spans are next to be summed up, if some have come since the last time.
     due_at = models.DateTimeField(null=True)
