@@ -52,6 +52,13 @@ def _queue(column: str, rows: Iterable[tuple[int, int]]) -> None:
 
 def forget_traces(trace_ids: list[int], **kwargs: Any) -> None:
     remove_failures(Failure.objects.filter(trace__in=trace_ids))
+    # A conversation that loses a turn is decided by the walks that are left.
+    turns = Trace.objects.filter(id__in=trace_ids).values_list("project", "conversation_id")
+    if talks := {turn for turn in turns if turn[1]}:
+        projects, names = zip(*talks, strict=True)
+        walks = Walk.objects.filter(conversation_id__gt="", conversation_id__in=names)
+        failed = walks.filter(eval__project__in=set(projects), state=Walk.State.FAILED)
+        _queue("walk_id", failed.values_list("eval__project", "id"))
 
 
 def forget_eval(instance: Eval, **kwargs: Any) -> None:

@@ -24,6 +24,7 @@ from apps.traces.records import SpanRecord
 
 END = 3000  # of a longer error both ends are read, since a traceback ends with its exception
 MAX_ATTRIBUTES = 50_000
+# SpanRecord's first fields, which the error follows.
 COLUMNS = ("external_id", "started_at", "parent_id", "name", "kind", "latency_ms")
 ERROR = Case(
     When(
@@ -59,7 +60,9 @@ def _failures(traces: dict[int, Any]) -> Iterator[Found]:
         "id", "trace", *COLUMNS, ERROR, "model", ATTRIBUTES
     ):
         if span_id <= traces[trace_id].last_span_id:
-            spans[trace_id].append(SpanRecord(*values, model=model, attributes=attributes))
+            span = SpanRecord(*values)
+            span.model, span.attributes = model, attributes
+            spans[trace_id].append(span)
     for trace_id in sorted(spans):
         trace = traces[trace_id]
         for span in origins(spans[trace_id]):

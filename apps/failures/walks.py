@@ -16,7 +16,7 @@ from apps.organizations.models import Project
 
 FAILED = Walk.State.FAILED
 COLUMNS = ("id", "eval_id", "version_id", "trace_id", "conversation_id", "state", "original_state")
-FACTS = ("trace__started_at", "trace__release", "trace__user_id")
+OF_TRACE = ("conversation_id", "agent", "started_at", "release", "user_id")
 CORRECTED = "Corrected to failed by a person"
 
 
@@ -38,7 +38,7 @@ def _walks_by_subject(walk_ids: list[int]) -> list[list[Any]]:
 
     def load(condition: Q) -> set[Any]:
         rows = Walk.objects.filter(condition).values_list(
-            *COLUMNS, "trace__conversation_id", "trace__agent", *FACTS, named=True
+            *COLUMNS, *(f"trace__{name}" for name in OF_TRACE), named=True
         )
         return {walk for walk in rows if walk.trace_id and walk.eval_id in evals}
 
@@ -81,5 +81,5 @@ def _failures(walks: list[Any]) -> Iterator[Found]:
             key, pattern = f"{step_id} {outlet}", f"{step.label}: {step.outlet_label(outlet)}"
         source, name = Group.Source.EVAL, version.eval.name
         kind = Kind(source, walk.trace__agent, name, pattern, key, walk.eval_id)
-        facts = (getattr(walk, fact) for fact in FACTS)
-        yield Found(kind, walk.trace_id, *facts, message or pattern, walk_id=walk.id)
+        facts = (walk.trace_id, walk.trace__started_at, walk.trace__release, walk.trace__user_id)
+        yield Found(kind, *facts, message or pattern, walk_id=walk.id)

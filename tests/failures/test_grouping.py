@@ -70,6 +70,18 @@ def test_healthy_traces_queue_nothing_and_an_idle_sweep_only_reads(
         tasks.sweep()
 
 
+def test_the_sweep_hands_a_backlog_on(project, monkeypatch):
+    for module in (pending, tasks):
+        monkeypatch.setattr(module, "CHUNK", 2)
+    monkeypatch.setattr(tasks, "TURN_SECONDS", 60)
+    monkeypatch.setattr(tasks.catch_up, "apply_async", lambda **options: tasks.catch_up())
+    store_traces(project, {str(n): failing_spans("Down") for n in range(7)})
+
+    tasks.sweep()
+
+    assert (project.failures.count(), Pending.objects.count()) == (7, 0)
+
+
 def test_a_late_child_that_is_the_origin_moves_the_failure(api, project, recorded):
     arrive(api, failed(1, "Order 7 not found"))
     assert groups(project) == {"Order <n> not found": 1}

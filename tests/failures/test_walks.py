@@ -84,12 +84,15 @@ def test_the_newest_version_that_scored_a_trace_decides(project):
 
 def test_a_conversation_counts_once_on_the_turn_where_it_began_to_fail(project):
     eval = make(project, WRONG_AGENT, scope="conversation")
-    for name in "ab":
+    for name in "abc":
         add_trace(project, name, conversation_id="talk")
         assert walked(project) == {"Quality: agent: no": 1}
 
-    assert walks.states(eval) == ["failed", "failed"]
+    assert walks.states(eval) == ["failed"] * 3
     assert project.failures.get().trace.external_id == "a"
+    traces_delete(project, [project.failures.get().trace_id])
+    assert groups(project) == {"Quality: agent: no": 1}
+    assert project.failures.get().trace.external_id == "b"
     services.walk_correct(eval.walks.latest("id"), value="passed", user=None)
     assert groups(project) == {}
 
