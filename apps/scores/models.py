@@ -5,7 +5,7 @@ from apps.traces.models import Trace
 
 
 class Score(models.Model):
-    trace = models.ForeignKey(Trace, models.CASCADE, related_name="scores")
+    trace = models.ForeignKey(Trace, models.CASCADE, related_name="scores", db_index=False)
     key = models.CharField(max_length=100, unique=True)  # the work that gave it
     name = models.CharField(max_length=100)
     value = models.FloatField()
@@ -15,4 +15,4 @@ class Score(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
-        indexes = [models.Index(fields=["name", "value", "trace"], name="score_value")]
+        indexes = [models.Index(fields=["trace", "name", "value"], name="score_of_trace")]

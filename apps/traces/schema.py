@@ -1,4 +1,4 @@
-"""What migrations cannot say for both databases: the triggers that keep tallies, and JSON indexes.
+"""What migrations cannot say: the triggers that keep tallies, and each database's aids to plans.
 
 With triggers a tally changes in the statement that changes its traces, whoever sends that.
 """
@@ -33,6 +33,16 @@ JSON_INDEX = """
     CREATE STATISTICS IF NOT EXISTS trace_metadata ON (metadata::jsonb) FROM traces_trace
 """
 
+# Without statistics SQLite takes a project for ten traces, and reads them all rather than look up
+# some ids. For each index: its rows, and the rows that share its first column, its first two...
+ASSUMED = {
+    "sqlite_autoindex_traces_trace_1": "1000000 100000 1",
+    "trace_newest": "1000000 100000" + " 1" * 12,
+    "trace_sample": "1000000 100000 20000 10000" + " 1" * 11,
+    "trace_conversation": "1000000 100000 5",
+    "trace_user": "1000000 100000 10",
+}
+
 
 def install(using: str, **kwargs: Any) -> None:
     """After every migration, since SQLite drops a table's triggers when it alters the table."""
@@ -45,6 +55,13 @@ def install(using: str, **kwargs: Any) -> None:
                 cursor.execute(sql)
         if connection.vendor == "postgresql":
             cursor.execute(JSON_INDEX)
+        else:
+            cursor.execute("ANALYZE sqlite_master")  # makes the table of statistics
+            cursor.execute("DELETE FROM sqlite_stat1 WHERE tbl = 'traces_trace'")
+            cursor.executemany(
+                "INSERT INTO sqlite_stat1 VALUES ('traces_trace', %s, %s)", ASSUMED.items()
+            )
+            cursor.execute("ANALYZE sqlite_master")  # and reads it
         if not Tally.objects.using(using).exists():
             every = _summed(_shares(connection.vendor, "traces_trace", "+"))
             cursor.execute(f"INSERT INTO traces_tally ({COLUMNS}) {every}")
