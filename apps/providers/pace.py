@@ -11,6 +11,8 @@ BURST_SECONDS = 0.1
 # How fast the rate is raised: e-fold in so many seconds. Probing gently means that about one call
 # in twenty meets the limit, which keeps it in view without hammering it.
 SEARCHING_SECONDS, PROBING_SECONDS = 0.7, 20
+# A rate that gets this far past the one that was last refused shows that the limit has lifted.
+LIFTED, RECOVERING_SECONDS = 1.5, 2
 
 
 class Pace:
@@ -27,7 +29,8 @@ class Pace:
         self.answers: deque[float] = deque(maxlen=10_000)
         # As of the last `pool`: the pace of all tasks together, and this task's own rate.
         self.common: dict[str, Any] = {"window": window, "rate": rate}
-        self.given_rate = rate
+        self.given_rate, self.portion = rate, 1.0
+        self.lowest = math.inf  # the rate of all tasks, since a 429 last lowered it
 
     def pool(self, common: dict[str, Any] | None, portion: float, now: float) -> dict[str, Any]:
         """Add what this task has learnt since last time to the pace of all, and return that.
@@ -42,9 +45,11 @@ class Pace:
             rate = self.rate / portion
         elif self.given_rate is not None:
             rate = max(SLOWEST_RATE, rate + self.rate - self.given_rate)
+        if rate and rate < (self.common["rate"] or 0):
+            self.lowest = math.inf
         self.common = {"window": window, "rate": rate}
         self.window, self.rate = window, rate and rate * portion
-        self.given_rate = self.rate
+        self.given_rate, self.portion = self.rate, portion
         return self.common
 
     def allow(self, now: float, wanted: int, in_flight: int) -> int:
@@ -60,8 +65,10 @@ class Pace:
         count = min(wanted, int(self.credit))
         self.credit -= count
         if count < wanted:  # only a rate that holds calls back has been put to the test
-            seconds = SEARCHING_SECONDS if self.is_searching else PROBING_SECONDS
-            self.rate *= math.exp(elapsed / seconds)
+            self.lowest = min(self.lowest, total := self.rate / self.portion)
+            has_lifted = total > LIFTED * min(self.lowest + 1, self.lowest * 2)
+            seconds = RECOVERING_SECONDS if has_lifted else PROBING_SECONDS
+            self.rate *= math.exp(elapsed / (SEARCHING_SECONDS if self.is_searching else seconds))
         return count
 
     def answered(self, now: float, *, is_quick: bool) -> None:
@@ -77,5 +84,6 @@ class Pace:
             self.rate, self.is_searching = 2, True
             self.limited_at, self.guess_at = now, now + BURST_SECONDS
         elif started_at > self.limited_at:
+            self.lowest = math.inf
             # One refusal is one call a second too many.
             self.rate, self.is_searching = max(self.rate - 1, self.rate / 2, SLOWEST_RATE), False

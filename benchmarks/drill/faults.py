@@ -128,7 +128,14 @@ class Faults:
         return self._misbehave("hang", 10)
 
     def provider_throttles(self):
-        return self._misbehave("throttle", 30)
+        """For two seconds at most, since a caller that slows down would draw it out."""
+        counts = self.provider.counts
+        before = counts["throttle"]
+        self.provider.misbehave("throttle", 30)
+        until("a call is refused", lambda: counts["throttle"] > before)
+        time.sleep(2)
+        self.provider.next = []
+        return counts["throttle"] - before
 
     def provider_sends_rubbish(self):
         return self._misbehave("rubbish", 35)

@@ -70,12 +70,12 @@ class Provider(Loopback):
         return [web.post("/v1/chat/completions", self._complete)]
 
     def _choose(self, call):
-        for kind in self.next:
+        for kind in (planned := self.next):
             if kind in FOR_JUDGES and not call.judge:
                 continue
             if kind in PASSING and sum(each in PASSING for each in self.served[call]) >= 2:
                 continue
-            self.next.remove(kind)
+            planned.remove(kind)
             return kind
         return GOOD
 

@@ -102,7 +102,7 @@ class Workload:
         def pause():
             nonlocal due
             behind = max(1, (self.running + len(self.unfinished)) / USUAL_BACKLOG) ** 2
-            due = max(due + min(2, behind * BATCH / traces_per_second), time.monotonic() - 5)
+            due = max(due + min(4, behind * BATCH / traces_per_second), time.monotonic() - 5)
             time.sleep(max(0, due - time.monotonic()))
 
         while not is_enough():

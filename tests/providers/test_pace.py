@@ -53,6 +53,27 @@ def test_tasks_that_pool_their_pace_keep_to_the_limit_together(monkeypatch, task
     assert refused <= 0.15 * passed
 
 
+@pytest.mark.parametrize(("tasks", "seconds"), [(3, 50), (8, 25)])
+def test_the_rate_recovers_soon_after_a_spell_of_refusals(tasks, seconds):
+    """The provider has no limit, but refuses 30 calls in a row."""
+    paces, common, refusals, passed = [Pace() for _ in range(tasks)], None, 30, []
+    for tick in range(30_000):
+        now = 1000 + tick * TICK
+        for number, pace in enumerate(paces):
+            if tick % 100 == number:
+                common = pace.pool(common, 1 / tasks, now)
+            for _ in range(pace.allow(now, 1, 0)):
+                if refusals:
+                    refusals, refused_at = refusals - 1, now
+                    pace.throttled(now, started_at=now)
+                else:
+                    passed.append(now)
+        if len(passed) >= 1000:
+            break
+
+    assert passed[-1] - refused_at < seconds
+
+
 def test_a_task_that_joins_starts_at_its_portion_of_the_learnt_rate():
     pace = Pace()
 
