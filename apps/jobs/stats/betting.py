@@ -7,6 +7,7 @@ the scores are shaped and however often one looks. docs/method.md explains it at
 Gains are shares of the scale, from -1 to 1. This module loads NumPy, so import it lazily.
 """
 
+from bisect import bisect_left
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
@@ -82,9 +83,9 @@ class Evidence:
         return Interval(self._lowest(), -self.mirrored()._lowest())
 
     def _lowest(self) -> float:
-        from scipy.optimize import brentq
-
-        return float(brentq(self.surplus, -1, 1)) if self.surplus(-1) > 0 else -1.0
+        """The first level, to nine places, that the mean is not shown to be above."""
+        levels = range(-(10**9), 10**9)
+        return bisect_left(levels, True, key=lambda n: bool(self.surplus(n / 1e9) <= 0)) / 1e9 - 1
 
     def traces_to_settle(self, loss: float) -> int | None:
         """How many more, if they look like these. None if no job could take that many."""

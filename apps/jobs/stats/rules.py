@@ -1,7 +1,8 @@
-"""The terms of a verdict. Nothing here loads NumPy or SciPy until it is called."""
+"""The terms of a verdict. Nothing here loads NumPy until it is called."""
 
 from collections.abc import Sequence
 from enum import StrEnum
+from functools import lru_cache
 from statistics import fmean
 from typing import NamedTuple
 
@@ -47,11 +48,20 @@ def standard_error(values: Sequence[float]) -> float | None:
     return (sum((value - mean) ** 2 for value in values) / (len(values) - 1) / len(values)) ** 0.5
 
 
+@lru_cache
+def t_quantile(freedom: int) -> float:
+    """Where Student's t leaves RISK outside. SciPy has it, but would add 140 MB to an install."""
+    import numpy as np
+
+    # With t = √freedom · tan(angle), the density is in proportion to cos(angle)^(freedom - 1).
+    angles = np.linspace(0, min(np.pi / 2, 12 / freedom**0.5), 50_001)
+    mass = np.cumsum(np.cos((angles[:-1] + angles[1:]) / 2) ** (freedom - 1))
+    return float(freedom**0.5 * np.tan(np.interp((1 - RISK) * mass[-1], mass, angles[1:])))
+
+
 def t_interval(values: Sequence[float]) -> Interval | None:
     """The textbook 95% interval of a mean, which allows for nothing."""
-    from scipy.special import stdtrit
-
     if (error := standard_error(values)) is None:
         return None
-    mean, reach = fmean(values), float(stdtrit(len(values) - 1, 1 - RISK / 2)) * error
+    mean, reach = fmean(values), t_quantile(len(values) - 1) * error
     return Interval(mean - reach, mean + reach)
