@@ -60,21 +60,21 @@ def timed_rescore(server, traces):
 
 
 def workers(options):
-    traces, env, seconds = 4000, {"OPTIMIZER_WORKER_CALLS": str(WORKER_CALLS)}, []
+    traces, env, seconds = 5000, {"OPTIMIZER_WORKER_CALLS": str(WORKER_CALLS)}, []
     with (
         TemporaryDirectory() as folder,
         cluster(folder, env=env) as server,
         stand_in(server.folder, "--latency-ms", 500) as (url, stats),
     ):
         add_project(server, traces)
-        body = add_connection(server, url, max_concurrency=1024) | {"sampling": 0.2}
+        body = add_connection(server, url, max_concurrency=1024) | {"sampling": 0.15}
         for count in (1, 2):
             if count > len(server.workers):
                 server.add_worker()
                 time.sleep(10)  # its processes start
             seconds.append((timed_job(server, body)[0], timed_rescore(server, traces)[0]))
             assert stats()["peak_concurrency"] == count * WORKER_CALLS, stats()
-        calls = {"job": 7 * traces // 5, "re-score": traces}
+        calls = {"job": 7 * traces * 15 // 100, "re-score": traces}
         assert stats()["calls"] == 2 * sum(calls.values()), stats()
         server.command("check_ledger")
     for (name, count), one, two in zip(calls.items(), *seconds, strict=True):

@@ -16,7 +16,7 @@ from apps.organizations.models import User
 from apps.traces.filters import Condition
 
 RUNNING = Rescore.State.RUNNING
-MAX_AHEAD = 1000  # walks under way, enough to keep the widest connection busy
+MAX_AHEAD = 2500  # walks under way: the widest connection's calls, and as many lined up
 
 
 def rescore_start(

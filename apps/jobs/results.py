@@ -237,9 +237,6 @@ def model_results(job: Job, revision: Revision) -> list[ModelResult]:
         skipped = revision.work().filter(state=Work.State.SKIPPED).values_list("contender")
         for contender_id, count in skipped.annotate(Count("id")):
             results[contender_id].credits_saved = count
-    if job.unplanned_from is not None and revision == job.current():
-        for result in results.values():
-            result.pending += result.not_run  # their rows are still to be made
     baseline, *others = results.values()
     for result in others:
         result.baseline = baseline

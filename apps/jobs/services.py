@@ -18,7 +18,7 @@ from apps.core.batches import batched
 from apps.jobs import planning, queue, stored, tallies, tasks
 from apps.jobs.batching import plan
 from apps.jobs.frozen import CASE_COLUMNS
-from apps.jobs.models import Batch, Case, Evaluator, Job, Revision, Snapshot, Work
+from apps.jobs.models import Batch, Case, Correction, Evaluator, Job, Revision, Snapshot, Work
 from apps.jobs.quotes import Quote, quote
 from apps.jobs.spec import Goal, Judging, Selection, check_comparison, comparison_of
 from apps.organizations.models import User
@@ -135,7 +135,12 @@ def job_delete(job: Job) -> None:
     plan.cancel_batches(job.batches.all())
     job.batches.filter(state=Batch.State.CLOSED).delete()
     job.work.all().delete()
-    job.cases.only("id").delete()
+    for rows in (
+        Correction.objects.filter(evaluator__job=job),
+        Snapshot.cases.through.objects.filter(snapshot__job=job),
+        Case.objects.filter(job=job),
+    ):
+        rows._raw_delete(rows.db)  # `delete` would first load every case
     job.hold.refresh_from_db()
     ledger.settle(job.hold, released=job.hold.held)
     Job.objects.filter(id=job.id).delete()

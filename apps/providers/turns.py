@@ -6,11 +6,10 @@ the work itself only tells the sweep that someone is at it.
 
 import logging
 import math
-import threading
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -19,11 +18,11 @@ from django.db import InterfaceError, OperationalError, transaction
 from django.db import connection as database
 from django.db.models import QuerySet
 from django.utils import timezone
-from kombu.exceptions import OperationalError as BrokerError
 
 from apps.core import bulk, leases
 from apps.providers.chat import Request
 from apps.providers.dispatch import Dispatcher
+from apps.providers.invitations import Invitations
 from apps.providers.lanes import Lane
 from apps.providers.models import Connection
 from apps.providers.outcomes import Reply
@@ -38,7 +37,6 @@ IDLE_SECONDS = 2  # the sweep brings back work whose rows all wait for a retry
 ROUND_SECONDS = 0.1  # results are stored and rows claimed in bulk, this often
 TICK_SECONDS = 0.01  # the longest that a paced call waits beyond its time
 OUTAGE_SECONDS = 60  # how long answers that were paid for wait for the database
-LONGEST_INVITATION_GAP = 5
 
 
 class Call(NamedTuple):
@@ -259,11 +257,11 @@ class Turn(ABC, Generic[T]):
     def _launch(self) -> None:
         if not (ready := [call for lane in self.lanes.values() for call in lane.take()]):
             return
-        owners: Mapping[int, str] = {}
+        owners: dict[int, str] = {}
         try:
             # Asked just before each call, so that none follows a delete, an edit or a lost lease.
             owners = dict(self._by_id({call.row_id for call in ready}).values_list("id", "owner"))
-        finally:
+        finally:  # without an answer, all are handed back
             calls = []
             for call in ready:
                 lane = self.lanes[call.connection_id]
@@ -287,35 +285,5 @@ class Turn(ABC, Generic[T]):
         if not self.outstanding[row_id]:
             self.ended.append(row_id)
 
-    def _by_id(self, ids: Any) -> QuerySet[Any]:
+    def _by_id(self, ids: Iterable[int]) -> QuerySet[Any]:
         return self.rows.model.objects.filter(id__in=list(ids))
-
-
-class Invitations:
-    """Tasks for the same work, sent ever less often, and off the thread that tends the calls."""
-
-    def __init__(self, invite: Callable[[], object]) -> None:
-        self.invite = invite
-        self.thread: threading.Thread | None = None
-        self.hurry()
-
-    def hurry(self) -> None:
-        self.next_at, self.gap = -math.inf, ROUND_SECONDS
-
-    def send(self) -> None:
-        if time.monotonic() < self.next_at or (self.thread and self.thread.is_alive()):
-            return
-        self.next_at = time.monotonic() + self.gap
-        self.gap = min(LONGEST_INVITATION_GAP, 1.5 * self.gap)
-        self.thread = threading.Thread(target=self._send, daemon=True)
-        self.thread.start()
-
-    def wait(self) -> None:
-        if self.thread:
-            self.thread.join()
-
-    def _send(self) -> None:
-        try:
-            self.invite()
-        except BrokerError:  # the sweep queues the work once the broker is back
-            logger.warning("Could not queue a task, since the broker is away.")

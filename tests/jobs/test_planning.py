@@ -1,6 +1,8 @@
 """A large job, whose rows are made a chunk at a time after the submit."""
 
 import pytest
+from django.db import connection as database
+from django.test.utils import CaptureQueriesContext
 
 from apps.jobs import followups, services
 from apps.jobs.report import Report
@@ -22,7 +24,7 @@ def test_all_credits_are_held_before_all_rows_are_made(project, connection, prov
     job = start(connection, stop=stop)
 
     assert (job.work.count(), figures(project)) == (12, (100, 30))
-    assert [(each.pending, each.not_run) for each in Report(job).results] == [(10, 0)] * 2
+    assert [(each.state, each.not_run) for each in Report(job).results] == [("running", 0)] * 2
     assert_books_balance(project)
     assert [each.scored for each in finish(job).results] == [10, 10]
     assert (len(provider.requests), figures(project)) == (30, (70, 0))
@@ -64,6 +66,16 @@ def test_deleting_the_job_releases_them_too(project, connection):
     services.job_delete(start(connection))
 
     assert figures(project) == (100, 0)
+
+
+def test_deleting_takes_no_query_for_each_trace(project, connection):
+    counts = []
+    for job in (start(connection, sampling=0.2), start(connection)):
+        with CaptureQueriesContext(database) as queries:
+            services.job_delete(job)
+        counts.append(len(queries))
+
+    assert counts[1] <= counts[0]
 
 
 def test_a_bad_key_is_not_tried_again_for_each_chunk(project, connection, provider, monkeypatch):
