@@ -4,8 +4,9 @@
 for each field. Both cost several times what the database then needs.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -38,10 +39,8 @@ def insert(model: type[models.Model], rows: Iterable[Row], *, skip_existing: boo
     conflict = " ON CONFLICT DO NOTHING" if skip_existing else ""
     with connection.cursor() as cursor:
         if connection.vendor != "postgresql":
-            marks = ", ".join(["%s"] * len(fields))
-            cursor.executemany(
-                f"INSERT INTO {table} ({columns}) VALUES ({marks}){conflict}", values
-            )
+            for marks, some in _listed(values):
+                cursor.execute(f"INSERT INTO {table} ({columns}) {marks}{conflict}", some)
         elif skip_existing:
             sql = f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {_given(table)}{conflict}"
             cursor.execute(sql, [_as_json(fields, values)])
@@ -73,8 +72,10 @@ def update(model: type[models.Model], rows: Iterable[Row], names: Iterable[str])
     table = model._meta.db_table
     with connection.cursor() as cursor:
         if connection.vendor != "postgresql":
-            columns = ", ".join(f'"{field.column}" = %s' for field in changed)
-            cursor.executemany(f"UPDATE {table} SET {columns} WHERE id = %s", values)
+            columns = ", ".join(f'"{f.column}" = column{at}' for at, f in enumerate(changed, 1))
+            for marks, some in _listed(values):
+                sql = f"UPDATE {table} SET {columns} FROM ({marks}) WHERE id = column{len(fields)}"
+                cursor.execute(sql, some)
         else:
             columns = ", ".join(f'"{field.column}" = given."{field.column}"' for field in changed)
             sql = f"UPDATE {table} SET {columns} FROM {_given(table)} WHERE {table}.id = given.id"
@@ -86,6 +87,17 @@ def update(model: type[models.Model], rows: Iterable[Row], names: Iterable[str])
 def listed(ids: Iterable[int]) -> RawSQL:
     """For `__in`, which takes longer to prepare a list of ids than the database to look them up."""
     return RawSQL(", ".join(f"{id:d}" for id in ids) or "NULL", ())
+
+
+def _listed(values: list[list[Any]]) -> Iterator[tuple[str, list[Any]]]:
+    """Many rows to a statement: for each one that fires a trigger, SQLite copies every page it
+    touches. Their number is a power of two, so that few different statements are compiled.
+    """
+    marks, done = f"({', '.join(['%s'] * len(values[0]))})", 0
+    while left := len(values) - done:
+        rows = values[done : done + min(64, 1 << left.bit_length() - 1)]
+        done += len(rows)
+        yield f"VALUES {', '.join([marks] * len(rows))}", list(chain.from_iterable(rows))
 
 
 def _given(table: str) -> str:
