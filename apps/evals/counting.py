@@ -14,8 +14,8 @@ from django.db.models import Count, Expression, F, Q, Sum
 from apps.evals.hours import RESULT_KEYS, ResultHour, WalkHour
 from apps.evals.models import Result, Version, Walk
 
-HOUR = timedelta(hours=1)
-ALMOST_HOUR = HOUR - timedelta.resolution  # the last hour of the year 9999 has no end
+HOUR, TICK = timedelta(hours=1), timedelta.resolution
+ALMOST_HOUR = HOUR - TICK  # the last hour of the year 9999 has no end
 Row = dict[str, Any]
 
 
@@ -38,20 +38,23 @@ class Period:
 
     @property
     def whole(self) -> Q:
-        return _between(self.start, self.end) & ~Q(traced_at__in=self.cut_hours)
+        bounds = {"traced_at__gte": self.start, "traced_at__lt": self.end}
+        between = Q(**{lookup: moment for lookup, moment in bounds.items() if moment})
+        return between & ~Q(traced_at__in=self.cut_hours)
 
     def rest(self, prefix: str = "") -> Q:
         """It matches nothing, and costs no query, if no hour is cut."""
-        rest = Q(pk__in=[])
-        for hour in self.cut_hours:
-            start, end = max(hour, self.start or hour), min(hour + HOUR, self.end or hour + HOUR)
-            rest |= _between(start, end, prefix)
-        return rest
+        hours = [
+            (max(hour, self.start or hour), min(hour + HOUR, self.end or hour + HOUR))
+            for hour in self.cut_hours
+        ]
+        return within([(start, end - TICK) for start, end in hours], prefix)
 
 
-def _between(start: datetime | None, end: datetime | None, prefix: str = "") -> Q:
-    bounds = {f"{prefix}traced_at__gte": start, f"{prefix}traced_at__lt": end}
-    return Q(**{lookup: moment for lookup, moment in bounds.items() if moment})
+def within(spans: Iterable[tuple[datetime, datetime]], prefix: str = "") -> Q:
+    """Both ends of a span count."""
+    ranges = [(f"{prefix}traced_at__range", span) for span in spans]
+    return Q(("pk__in", []), *ranges, _connector=Q.OR)
 
 
 def count_walks(

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
-from apps.evals.counting import ALMOST_HOUR
+from apps.evals.counting import ALMOST_HOUR, within
 from apps.evals.models import Walk
 
 ORDER = ("-traced_at", "-id")
@@ -24,14 +24,14 @@ class Listing:
         return sum(self.by_hour.values())
 
     def __getitem__(self, page: slice) -> list[Walk]:
-        hours, newer, seen = Q(pk__in=[]), 0, 0
+        hours, newer, seen = [], 0, 0
         for hour, count in sorted(self.by_hour.items(), reverse=True):
             if seen + count <= page.start:
                 newer += count
             elif seen < page.stop:
-                hours |= Q(traced_at__range=(hour, hour + ALMOST_HOUR))
+                hours.append((hour, hour + ALMOST_HOUR))
             seen += count
         # Ids first, so that only the rows of this page are joined to their traces.
-        ids = self.walks.filter(hours).order_by(*ORDER).values_list("id", flat=True)
+        ids = self.walks.filter(within(hours)).order_by(*ORDER).values_list("id", flat=True)
         found = list(ids[page.start - newer : page.stop - newer])
         return list(self.shown.filter(id__in=found).order_by(*ORDER))

@@ -10,7 +10,7 @@ from apps.evals.analysis.statistics import Share, kappa
 from apps.evals.definition import COSTLY, ENDINGS, FAIL, PASS, Definition, Output, Step
 from apps.evals.models import Correction, Result, Version, Walk
 
-MAX_CASES = 5000  # of grades, and of corrections: the newest
+MAX_CASES = 1000  # of grades, and of corrections: the newest
 OPPOSITE = {PASS: FAIL, FAIL: PASS}
 ENDING = {Walk.State.PASSED.value: PASS, Walk.State.FAILED.value: FAIL}
 
@@ -72,6 +72,8 @@ def _direction(version: Version, step: Step) -> bool | None:
 
 
 class Given(NamedTuple):
+    id: int
+    walk: int
     step: str
     output: Output
     corrected_output: Output | None
@@ -120,9 +122,12 @@ def _seen_by_people(selection: Selection) -> tuple[dict[int, list[Given]], dict[
     corrected = Correction.objects.filter(**scope).order_by("-id")
     corrections = list(corrected.values_list("walk_id", "step", "value")[:MAX_CASES])
     endings = {walk: ENDING[value] for walk, step, value in reversed(corrections) if not step}
-    seen = {*graded.values_list("walk_id", flat=True)[:MAX_CASES], *(c[0] for c in corrections)}
-    results = Result.objects.filter(walk__in=seen, kind__in=COSTLY, outlet__gt="").order_by("-id")
+    results = Result.objects.filter(kind__in=COSTLY, outlet__gt="")
+    of_graded, of_corrected = (
+        results.filter(walk__in=rows.values("walk")[:MAX_CASES]).values_list(*Given._fields)
+        for rows in (graded, corrected)
+    )
     by_walk = defaultdict(list)
-    for walk_id, *given in results.values_list("walk", *Given._fields):
-        by_walk[walk_id].append(Given(*given))
+    for given in map(Given._make, of_graded.union(of_corrected).order_by("-id")):
+        by_walk[given.walk].append(given)
     return by_walk, endings

@@ -6,7 +6,9 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import Case, Expression, Q, Sum, Value, When
+from django.db import connection
+from django.db.models import Expression, IntegerField, Q, Sum
+from django.db.models.expressions import RawSQL
 
 from apps.evals.analysis.selection import Selection
 from apps.evals.analysis.statistics import Share
@@ -59,13 +61,21 @@ class StepFigures:
         return [(name, step.outlet_label(name), self.outlets[name]) for name in step.outlets]
 
 
-def _bucket(starts: list[datetime], offset: int = 0) -> Expression:
-    """A binary search in SQL. SQLite would call Python for each row to find a local date."""
-    if len(starts) == 1:
-        return Value(offset)
-    half = len(starts) // 2
-    earlier = When(traced_at__lt=starts[half], then=_bucket(starts[:half], offset))
-    return Case(earlier, default=_bucket(starts[half:], offset + half))
+def _bucket(starts: list[datetime]) -> Expression:
+    """A binary search in SQL. SQLite would call Python for each row to find a local date.
+
+    It is written out, since Django takes longer to compile so many cases than they take to run.
+    """
+    moments = []
+
+    def search(low: int, high: int) -> str:
+        if high - low == 1:
+            return str(low)
+        half = (low + high) // 2
+        moments.append(connection.ops.adapt_datetimefield_value(starts[half]))
+        return f"CASE WHEN traced_at < %s THEN {search(low, half)} ELSE {search(half, high)} END"
+
+    return RawSQL(search(0, len(starts)), moments, IntegerField())
 
 
 class Figures:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from functools import cached_property
 from math import ceil
 from typing import Any
 from urllib.parse import urlencode
@@ -80,7 +81,7 @@ class Selection:
             for day in starts
         ]
 
-    @property
+    @cached_property
     def query(self) -> str:
         return urlencode({"version": self.version.number, "first": self.first, "last": self.last})
 
