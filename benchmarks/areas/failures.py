@@ -18,19 +18,20 @@ def seed(site):
         tool="'tool_' || mod(n, 40)",
         pattern="'Order <id> was refused: ' || translate(n::text, '0123456789', 'abcdefghij')",
     )
+    first = site.project.groups.earliest("id").id
     share = "mod(sample_key / 10, 1000003) / 1000003.0"
+    site.sql("SET LOCAL session_replication_role = replica")  # checks no foreign keys
     site.insert(
         Failure,
-        f"""traces_trace t JOIN failures_group g ON g.project_id = {project}
-            AND fingerprint = 'benchmark ' || floor({kinds} * power({share}, 11))
-            WHERE t.project_id = {project} AND mod(sample_key, 10) = 0 ORDER BY t.id""",
+        f"traces_trace WHERE project_id = {project} AND mod(sample_key, 10) = 0",
         project_id=project,
-        group_id="g.id",
-        trace_id="t.id",
+        group_id=f"{first} + floor({kinds} * power({share}, 11))",
+        trace_id="id",
         span_id="'call'",
-        message="replace(pattern, '<id>', t.id::text)",
+        message="'Order A' || id || ' was refused'",
         **{name: name for name in ("started_at", "release", "user_id")},
     )
+    site.sql("ANALYZE failures_group, failures_failure")
     site.sql(
         f"""UPDATE failures_group g SET (count, users, first_seen, last_seen) = (
             SELECT count(*), count(DISTINCT user_id), min(started_at), max(started_at)
