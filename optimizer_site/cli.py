@@ -12,7 +12,8 @@ PRODUCTION_COMMANDS = {"web", "worker", "beat"}
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "optimizer_site.settings")
     command = sys.argv[1:2]
-    if PRODUCTION_COMMANDS.intersection(command) or "--deploy" in sys.argv:
+    deploys = PRODUCTION_COMMANDS.intersection(command) or "--deploy" in sys.argv
+    if deploys and "--help" not in sys.argv:
         os.environ["OPTIMIZER_PRODUCTION"] = "on"
     os.environ.setdefault("OPTIMIZER_PRODUCTION", "off")
     try:
