@@ -1,5 +1,7 @@
 """The traces of an issue, and the healthy ones to hold against them. Nothing here is a copy."""
 
+from datetime import datetime
+
 from django.db.models import Exists, OuterRef, QuerySet
 
 from apps.evals.models import Walk
@@ -20,13 +22,18 @@ def failing_traces(issue: Issue) -> QuerySet[Trace]:
 
 def newest_ids(issue: Issue, limit: int, offset: int = 0) -> list[int]:
     """The ids of its failing traces, the latest first."""
-    order, end = ("-started_at", "-trace"), offset + limit
     failed = failures_of(issue).values_list("started_at", "trace")
-    # A union sorts all of its rows, so it is given only those that can reach this far.
-    if oldest := failed.order_by(*order).distinct()[end - 1 : end].first():
-        failed = failed.filter(started_at__gte=oldest[0])
-    rows = failed.union(issue.chosen.values_list("started_at", "id")).order_by(*order)
-    return [trace_id for _, trace_id in rows[offset:end]]
+    chosen, end = issue.chosen.values_list("started_at", "id"), offset + limit
+
+    def page(**since: datetime) -> list[int]:
+        rows = failed.filter(**since).union(chosen.filter(**since))
+        return [trace_id for _, trace_id in rows.order_by("-started_at", "-trace")[offset:end]]
+
+    # A union sorts all of its rows. The latest few fill the page, unless traces fail many times.
+    times = failed.filter(project=issue.project_id).order_by("-started_at")
+    oldest = times.values_list("started_at", flat=True)[5 * end :].first()
+    ids = page(started_at__gte=oldest) if oldest else []
+    return ids if len(ids) == limit else page()
 
 
 def agents_of(issue: Issue) -> list[str]:

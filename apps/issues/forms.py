@@ -5,7 +5,7 @@ from django import forms
 from apps.issues import services
 from apps.issues.models import MAX_COMMENT, MAX_RELEASE, MAX_TITLE, Issue
 from apps.issues.selectors import assignable
-from apps.organizations.models import Project
+from apps.organizations.models import Project, User
 
 
 class IssueNumber(forms.ModelChoiceField):
@@ -55,7 +55,7 @@ class ReopenForm(Action):
 
 
 class AssignForm(Action):
-    assignee = forms.ModelChoiceField(None, required=False, empty_label="Nobody")
+    assignee = forms.ModelChoiceField(User.objects.none(), required=False, empty_label="Nobody")
 
     def __init__(self, issue: Issue, data: Any = None) -> None:
         super().__init__(issue, data)

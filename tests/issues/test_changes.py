@@ -61,6 +61,17 @@ def test_evidence_is_paged_with_each_trace_once(project):
     assert ([id for page in pages for id in page], issue.traces) == ([newest, *tied, oldest], 7)
 
 
+@pytest.mark.parametrize("repeats", [1, 30])
+def test_a_retry_loop_does_not_crowd_older_traces_off_the_page(project, repeats):
+    call = ("look_up", {}, "Timed out")
+    older = {str(n): run_spans(call, at=ago(minutes=n)) for n in range(1, 15)}
+    store(project, older | {"0": run_spans(*[call] * repeats)})
+    issue = services.open_from_traces(project, [succeed(project, "old", at=ago(days=1)).id], "Slow")
+    issue.groups.set(project.groups.all())
+
+    assert [project.traces.get(id=id).external_id for id in newest_ids(issue, 2)] == ["0", "1"]
+
+
 def test_a_merge_hands_over_evidence_history_and_earlier_merges(project, owner):
     first, second = open_issue(project), open_issue(project, "b", "Timed out")
     third = services.open_from_traces(project, [succeed(project, "rude").id], "Rude")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db.models import Case, TextField, When, Window
+from django.db.models import Case, CharField, When, Window
 from django.db.models.functions import Left, Length, RowNumber
 
 from apps.core.text import from_json
@@ -67,7 +67,7 @@ def load_runs(trace_ids: list[int]) -> list[Run]:
 
 
 def _start(column: str, length: int = MAX_TEXT) -> Left:
-    return Left(column, length, output_field=TextField())
+    return Left(column, length, output_field=CharField())
 
 
 def _steps(trace_ids: list[int]) -> dict[int, list[Step]]:

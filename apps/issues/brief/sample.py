@@ -2,9 +2,9 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from apps.failures.models import Failure
 from apps.issues.brief.runs import TOOL, Run, Step, load_runs
@@ -15,6 +15,7 @@ from apps.traces.models import Span, Trace
 FAILING, HEALTHY = 60, 120
 PERIODS = 6
 NEARBY = 300  # how many traces on each side of a period are searched for healthy ones
+REACH = timedelta(days=7)  # or a rare agent's would be sought among all of the project's
 ENOUGH_CALLERS = 5
 
 
@@ -80,10 +81,20 @@ def _around(
     for period in range(periods):
         middle = times[(2 * period + 1) * len(times) // (2 * periods)]
         near: list[tuple[datetime, int]] = []
-        for side, order in [("started_at__lte", "-started_at"), ("started_at__gt", "started_at")]:
-            nearby = everyone.filter(**{side: middle}).order_by(order).values("id")[:NEARBY]
+        for side, order in _sides(middle):
+            nearby = everyone.filter(side).order_by(order).values("id")[:NEARBY]
             found = healthy.filter(id__in=nearby).exclude(id__in=ids).order_by(order, "sample_key")
             near += found.values_list("started_at", "id")[:size]
         near.sort(key=lambda row: abs(row[0] - middle))
         ids += [trace_id for _, trace_id in near[:size]]
     return ids
+
+
+def _sides(at: datetime) -> list[tuple[Q, str]]:
+    """Before and after, each from the nearest. A sender's time may lie at the calendar's end."""
+    start = at - min(REACH, at - datetime.min.replace(tzinfo=UTC))
+    end = at + min(REACH, datetime.max.replace(tzinfo=UTC) - at)
+    return [
+        (Q(started_at__range=(start, at)), "-started_at"),
+        (Q(started_at__gt=at, started_at__lte=end), "started_at"),
+    ]

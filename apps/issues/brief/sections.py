@@ -66,7 +66,7 @@ def what_differs(sample: Sample) -> Iterator[str]:
     if min(sizes) < contrast.MIN_TRACES:
         yield (
             f"There is too little to compare: {sizes[0]} failing and {sizes[1]} healthy traces of "
-            f"this agent, where it takes at least {contrast.MIN_TRACES} of each."
+            f"this agent from around the same times, where it takes {contrast.MIN_TRACES} of each."
         )
         return
     which = ", in which the same tool was called and succeeded" if sample.callers_only else ""
