@@ -101,7 +101,8 @@ def compose(image, tmp_path, monkeypatch, request):
             request.addfinalizer(process.kill)
             server.services[name] = process.start()
         check = SERVICES["web"]["healthcheck"]["test"][1].replace("$$", "$")
-        wait_for(lambda: subprocess.call(check, shell=True, env=server.env) == 0)
+        quietly = {"shell": True, "env": server.env, "stderr": subprocess.DEVNULL}
+        wait_for(lambda: subprocess.call(check, **quietly) == 0)
         yield server
 
 
@@ -132,7 +133,7 @@ def test_the_compose_file_gives_a_deployment_that_says_how_it_is(compose, provid
     assert compose.request("GET", "/healthz")[0] == 200
     compose.services["postgres"].stop()
     assert compose.request("GET", "/healthz")[0] == 503
-    assert page.goto(link).status == 500
+    assert page.goto(link).status == 503
 
     logs = "".join((tmp_path / f"{name}.log").read_text() for name in ("web", "worker", "beat"))
     assert {"INFO", "ERROR"} <= {json.loads(line)["level"] for line in logs.splitlines()}
