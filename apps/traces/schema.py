@@ -59,7 +59,7 @@ def install(using: str, **kwargs: Any) -> None:
             cursor.execute("ANALYZE sqlite_master")  # makes the table of statistics
             cursor.execute("DELETE FROM sqlite_stat1 WHERE tbl = 'traces_trace'")
             cursor.executemany(
-                "INSERT INTO sqlite_stat1 VALUES ('traces_trace', %s, %s)", ASSUMED.items()
+                "INSERT INTO sqlite_stat1 VALUES ('traces_trace', %s, %s)", list(ASSUMED.items())
             )
             cursor.execute("ANALYZE sqlite_master")  # and reads it
         if not Tally.objects.using(using).exists():

@@ -63,12 +63,6 @@ def by_agent_and_model(
     return _grouped(project, since, until, only, "agent", "model")
 
 
-def by_release(
-    project: Project, since: Moment = None, until: Moment = None, **only: str
-) -> dict[str, Volume]:
-    return {key[0]: sums for key, sums in _grouped(project, since, until, only, "release").items()}
-
-
 def by_hour(
     project: Project, since: Moment = None, until: Moment = None, **only: str
 ) -> dict[datetime, Volume]:
@@ -80,7 +74,7 @@ def by_day(
 ) -> dict[date, Volume]:
     """Days in UTC, in order. A day without traces is left out."""
     days: dict[date, Volume] = defaultdict(Volume)
-    for (hour,), sums in _grouped(project, since, until, only, "hour").items():
+    for hour, sums in by_hour(project, since, until, **only).items():
         days[hour.date()] += sums
     return dict(days)
 

@@ -1,5 +1,7 @@
 """How many traces `select_traces` would pick, without reading them where tallies can tell."""
 
+from datetime import datetime
+
 from django.db.models import Count, Q, QuerySet
 
 from apps.organizations.models import Project
@@ -11,27 +13,32 @@ from apps.traces.models import Trace
 
 
 def count_traces(project: Project, conditions: list[Condition], search: str = "") -> int:
-    if search.strip():
+    if search.strip() or not _are_tallied(conditions):
         return search_traces(select_traces(project, conditions), search).count()
     return sum(count_by(project, conditions, "status").values())
 
 
 def count_by(project: Project, conditions: list[Condition], column: str) -> dict[str, int]:
     """The exact count for each value of a tallied column."""
-    where, bounds = Q(), []
+    if not _are_tallied(conditions):
+        return count_rows(select_traces(project, conditions), column)
+    where = Q()
+    bounds: list[dict[str, datetime]] = []
     for condition in conditions:
         if condition["field"] == "time":
             bounds.append(dict(match(condition).children))  # type: ignore[arg-type]
-        elif FIELDS[condition["field"]].is_tallied:
-            where &= match(condition)
         else:
-            return count_rows(select_traces(project, conditions), column)
+            where &= match(condition)
     since, until = (
         pick((bound[lookup] for bound in bounds if lookup in bound), default=None)
         for pick, lookup in [(max, "started_at__gte"), (min, "started_at__lt")]
     )
     found = tallies.sums(project, since, until, where, [column])
     return {value: sums["traces"] for (value,), sums in found.items()}
+
+
+def _are_tallied(conditions: list[Condition]) -> bool:
+    return all(each["field"] == "time" or FIELDS[each["field"]].is_tallied for each in conditions)
 
 
 def count_rows(traces: QuerySet[Trace], column: str) -> dict[str, int]:
