@@ -144,8 +144,9 @@ def _so_far(version: Version) -> tuple[float | None, Decimal | None]:
     """The units and spend of an average walk."""
     which = Q(eval=version.eval_id, version=version)
     which &= ~Q(state__in=[Walk.State.ERRORED, Walk.State.RUNNING])
-    sums = next(iter(count_walks(which, Period(), "version", sums=WALK_SUMS)), {"total": 0})
-    if (count := sums["total"]) < EXAMPLES:
+    rows = count_walks(which, Period(), "version", sums=WALK_SUMS)
+    if not rows or rows[0]["total"] < EXAMPLES:
         return None, None
+    sums, count = rows[0], rows[0]["total"]
     spend = (sums["spend__sum"] + sums["audit_spend__sum"]) / count
     return sums["units__sum"] / count, None if sums["unpriced_calls__sum"] else spend

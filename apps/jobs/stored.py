@@ -42,15 +42,14 @@ def renew(job: Job) -> str:
 
 def catch_up(revision: Revision) -> Parts:
     """Sum up a revision that has no stored report, and store it unless the job has moved on."""
-    mark = _parts(revision.job).filter(name__in=[DUE, SUMMARY]).values_list("id", flat=True).first()
-    job = Job.objects.get(id=revision.job_id)  # after the mark, as all that the sum reads
+    marks = _parts(revision.job).filter(name__in=[DUE, SUMMARY])
+    seen = list(marks.values_list("id", flat=True))
+    job = Job.objects.get(id=revision.job_id)  # after the marks, as all that the sum reads
     parts = sum_up(job, revision)
     with transaction.atomic():
         job.lock()
-        if (
-            _parts(job).filter(id=mark).exists()
-            and not revision.parts.filter(name=SUMMARY).exists()
-        ):
+        is_unchanged = marks.filter(id__in=seen).exists()
+        if is_unchanged and not revision.parts.filter(name=SUMMARY).exists():
             headline = _save(revision, parts)
             if revision.parts.filter(name=DUE).delete()[0]:
                 Job.objects.filter(id=job.id).update(headline=headline)

@@ -123,11 +123,10 @@ def _seen_by_people(selection: Selection) -> tuple[dict[int, list[Given]], dict[
     corrections = list(corrected.values_list("walk_id", "step", "value")[:MAX_CASES])
     endings = {walk: ENDING[value] for walk, step, value in reversed(corrections) if not step}
     results = Result.objects.filter(kind__in=COSTLY, outlet__gt="")
-    of_graded, of_corrected = (
-        results.filter(walk__in=rows.values("walk")[:MAX_CASES]).values_list(*Given._fields)
-        for rows in (graded, corrected)
-    )
+    of_graded = results.filter(walk__in=graded.values("walk")[:MAX_CASES])
+    of_corrected = results.filter(walk__in=corrected.values("walk")[:MAX_CASES])
+    both = of_graded.union(of_corrected).values_list(*Given._fields)
     by_walk = defaultdict(list)
-    for given in map(Given._make, of_graded.union(of_corrected).order_by("-id")):
+    for given in map(Given._make, both.order_by("-id")):
         by_walk[given.walk].append(given)
     return by_walk, endings
