@@ -55,7 +55,7 @@ def add_project(server, traces, jobs=1):
     rows = (
         {"id": n, "input": text(f"Q{n}"), "output": text(f"A{n}")} | fixed for n in range(traces)
     )
-    slug = server.create_project("--trial-credits", 7 * traces * jobs)
+    slug = server.create_project("--org", f"Of {traces}", "--trial-credits", 7 * traces * jobs)
     server.command("import_traces", "--project", slug, write_jsonl(server.folder / "t.jsonl", rows))
 
 

@@ -54,7 +54,7 @@ class JobTurn(Turn[Attempt]):
     def refill(self) -> bool:
         if self.is_planning and (started := time.monotonic()) >= self.plan_at:
             self.is_planning = plan_more(self.job_id, self.stops.known)
-            self.plan_at = 2 * time.monotonic() - started  # other writers get as long again
+            self.plan_at = started + 3 * (time.monotonic() - started)  # the rest is for others
         for connection_id, lane in self.lanes.items():
             # In bulk, unless the lane would otherwise run dry.
             if lane.room > (lane.limit // 4 if lane.waiting else 0):
