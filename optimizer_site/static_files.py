@@ -31,7 +31,7 @@ class Storage(StaticFilesStorage):
 
 
 class Middleware(WhiteNoiseMiddleware):
-    def serve(self, static_file: Any, request: HttpRequest) -> Any:  # type: ignore[override]
+    def serve(self, static_file: Any, request: HttpRequest) -> Any:
         response = super().serve(static_file, request)
         # During an upgrade, a server of the old version may be asked for the new file.
         is_current = request.GET.get("v") == _version(request.path.removeprefix(self.static_prefix))

@@ -51,6 +51,7 @@ def web(host: str, port: int, processes: int = 1) -> None:
 
 def web_application() -> WSGIHandler:
     application = get_internal_wsgi_application()
+    _log_what_python_would_print()
     from apps.ops import heartbeats  # a spawned child reads this file before Django is set up
 
     heartbeats.start("web", then=heartbeats.watch.look)
@@ -130,6 +131,11 @@ class Supervisor:
         self.children[name].start()
 
 
+def _log_what_python_would_print() -> None:
+    logging.captureWarnings(True)
+    threading.excepthook = lambda crash: logger.error("A thread failed.", exc_info=crash.exc_value)
+
+
 def _run(target: Callable[[], None], parent: int) -> None:
     def stop_when_orphaned() -> None:
         while os.getppid() == parent:
@@ -139,8 +145,7 @@ def _run(target: Callable[[], None], parent: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=stop_when_orphaned, daemon=True).start()
     django.setup()
-    logging.captureWarnings(True)
-    threading.excepthook = lambda crash: logger.error("A thread failed.", exc_info=crash.exc_value)
+    _log_what_python_would_print()
     try:
         target()
     except Exception:

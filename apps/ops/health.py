@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from typing import Any
 
 from celery import current_app
 from django.db import Error, connection
@@ -36,7 +37,7 @@ def is_migrated() -> bool:
 def broker() -> Iterator[Connection]:
     """A new connection. If the broker is away, the rest of the block is skipped."""
     with current_app.connection_for_write() as opened:
-        away = (OperationalError, *opened.connection_errors, *opened.channel_errors)
+        away: Any = (OperationalError, *opened.connection_errors, *opened.channel_errors)
         with suppress(*away):
             yield opened
 

@@ -1,6 +1,7 @@
 """The whole deployment's metrics, the same from any web server."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from django.apps import apps
 from django.conf import settings
@@ -58,7 +59,7 @@ def _counts(heartbeats: list[Heartbeat]) -> list[Metric]:
 def _broker() -> Iterator[Metric]:
     waiting = GaugeMetricFamily("optimizer_queue_messages", "Tasks waiting.", labels=["queue"])
     with health.broker() as opened:
-        channel = opened.ensure_connection(max_retries=0).default_channel
+        channel: Any = opened.ensure_connection(max_retries=0).default_channel
         for queue in settings.QUEUE_THREADS:
             waiting.add_metric([queue], channel.queue_declare(queue).message_count)
     yield GaugeMetricFamily("optimizer_broker_up", "1 if it answers.", bool(waiting.samples))

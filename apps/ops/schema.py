@@ -2,6 +2,7 @@ from django.apps import apps
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
+from django.db.models import Model
 
 from apps.ops import health
 
@@ -11,7 +12,8 @@ def migrate() -> None:
     if connection.vendor == "sqlite" and not connection.introspection.table_names():
         with connection.schema_editor() as editor:  # one transaction, with the write lock
             if not connection.introspection.table_names():
-                for model in [*apps.get_models(), MigrationRecorder.Migration]:
+                models: list[type[Model]] = [*apps.get_models(), MigrationRecorder.Migration]
+                for model in models:
                     if model._meta.can_migrate(connection):
                         editor.create_model(model)
                 for app, name in sorted(health.known_migrations()):
