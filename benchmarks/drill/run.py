@@ -18,7 +18,7 @@ from benchmarks.drill.workload import Workload
 from tests.support.server import MANAGE
 
 WORKERS = 3
-CONCURRENCY = 128
+CONCURRENCY = 1000  # more than one worker takes on, so that several share a job
 LATENCY_SECONDS = 0.2
 # Shorter than the defaults, so that a hang or a frozen transaction takes seconds of the drill.
 SETTINGS = {"OPTIMIZER_PROVIDER_TIMEOUT": "8", "OPTIMIZER_STALL_SECONDS": "10"}
@@ -32,7 +32,7 @@ class Form:
     pace: int  # traces sent in a second
 
 
-FULL = Form(rounds=5, results=100_001, wave=250, pace=40)
+FULL = Form(rounds=5, results=100_001, wave=500, pace=40)
 SHORT = Form(rounds=1, results=1000, wave=30, pace=12)
 
 
