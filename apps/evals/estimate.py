@@ -19,7 +19,7 @@ from apps.evals.models import Eval, Version, Walk
 from apps.evals.unit import by_id, load_units, meeting
 from apps.providers.endpoint import Endpoint
 from apps.providers.prices import Tokens
-from apps.traces.filters import Condition
+from apps.traces.filters import Condition, select_traces
 from apps.traces.models import Trace
 
 MAX_RESCORE = 50_000
@@ -60,7 +60,7 @@ def survey(eval: Eval, conditions: Sequence[Condition]) -> Survey:
 
     The database first sets aside what cannot be due, which is most of a long history.
     """
-    definition, traces = eval.version.definition, history(eval, [*conditions, *_filters(eval)])
+    definition, traces = eval.version.definition, _candidates(eval, conditions)
     if definition.scope == "trace" and definition.sample_rate < 1:
         traces = traces.filter(sample_key__lt=ceil(definition.sample_rate * 2**63))
     standing = eval.version.walks.filter(replaced=False).exclude(state=Walk.State.ERRORED)
@@ -72,7 +72,7 @@ def survey(eval: Eval, conditions: Sequence[Condition]) -> Survey:
 
 def _go_through(eval: Eval, traces: QuerySet[Trace]) -> Survey:
     version, seen, conversations = eval.version, Survey([]), set()
-    ids = traces.values_list("id", flat=True)
+    ids = traces.order_by("-id").values_list("id", flat=True)
     for chunk in batched(ids.iterator(), offers.CHUNK):
         found = offers.sort(eval.project, version, chunk)
         seen.skipped += sum(why == offers.Why.DEDUP for _, why in found.left)
@@ -90,8 +90,10 @@ def _go_through(eval: Eval, traces: QuerySet[Trace]) -> Survey:
     return seen
 
 
-def _filters(eval: Eval) -> list[Any]:
-    return eval.version.definition.filters
+def _candidates(eval: Eval, conditions: Sequence[Condition]) -> QuerySet[Trace]:
+    """As `history` with the eval's own filters, in the form that suits a read of all of it."""
+    traces = select_traces(eval.project, [*conditions, *eval.version.definition.filters])
+    return traces.exclude(status=Trace.Status.RUNNING)
 
 
 def rescore_estimate(eval: Eval, conditions: Sequence[Condition] = ()) -> Estimate:
@@ -103,7 +105,7 @@ def rescore_estimate(eval: Eval, conditions: Sequence[Condition] = ()) -> Estima
     prices = {step: _price(eval, step, seen.examples) for step in eval.version.judges}
     dearest = _paths(definition, max, lambda step: prices.get(step.id) or Decimal(0))[first]
     units, spend = _so_far(eval.version)
-    older = history(eval, [*conditions, *_filters(eval)]).filter(id__lt=seen.first_id)
+    older = _candidates(eval, conditions).filter(id__lt=seen.first_id)
     return Estimate(
         traces=count,
         skipped=seen.skipped,

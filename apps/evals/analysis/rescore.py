@@ -36,7 +36,8 @@ def rescore(request: ProjectRequest, eval_id: int) -> HttpResponse:
         conditions = clean_conditions(rows)
         if request.method == "POST" and not (errors := _start(request, eval, conditions)):
             return redirect("evals:rescore", request.project.slug, eval.id)
-        estimate = services.rescore_estimate(eval, conditions)
+        if not eval.rescores.filter(state=Rescore.State.RUNNING).exists():
+            estimate = services.rescore_estimate(eval, conditions)
     except ValidationError as error:
         errors = error.messages
     rescores = list(eval.rescores.select_related("version", "started_by").order_by("-id")[:SHOWN])
