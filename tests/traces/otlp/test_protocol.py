@@ -287,8 +287,9 @@ def test_a_database_that_is_away_is_no_reason_to_drop_spans(api, monkeypatch):
     assert (response.status_code, response["Retry-After"]) == (503, "1")
 
 
-def test_a_batch_takes_the_same_queries_whatever_its_size(api, django_assert_max_num_queries):
-    send(api, *[span(1, trace=n) for n in range(1, 50)])
+def test_a_batch_takes_no_query_for_each_trace(api, django_assert_max_num_queries):
+    # 64 known traces and 64 new ones: SQLite takes so many rows in a statement.
+    send(api, *[span(1, trace=n) for n in range(1, 65)])
 
     with django_assert_max_num_queries(12):
-        send(api, *[span(2, chat(), parent=1, trace=n) for n in range(1, 100)])
+        send(api, *[span(2, chat(), parent=1, trace=n) for n in range(1, 129)])
