@@ -86,10 +86,7 @@ def _celery(role: str, *arguments: str) -> None:
     from apps.ops import heartbeats
 
     heartbeats.start(role)
-    try:
-        current_app.start(["--quiet", *arguments])
-    finally:
-        heartbeats.sign_off()
+    current_app.start(["--quiet", *arguments])
 
 
 class Supervisor:
@@ -124,6 +121,9 @@ class Supervisor:
         for child in self.children.values():
             child.join(max(0, deadline - time.monotonic()))
             child.kill()
+        from apps.ops import heartbeats
+
+        heartbeats.sign_off(child.pid for child in self.children.values())
 
     def _start(self, name: str) -> None:
         arguments = (self.targets[name], os.getpid())

@@ -6,7 +6,7 @@ import random
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import timedelta
 
@@ -24,8 +24,8 @@ EVERY_SECONDS = 15
 FORGOTTEN_AFTER = timedelta(hours=1)
 
 
-def _this_process() -> str:
-    return f"{socket.gethostname()}:{os.getpid()}"
+def _name(pid: int | None) -> str:
+    return f"{socket.gethostname()}:{pid}"
 
 
 def start(role: str, then: Callable[[], None] = lambda: None) -> None:
@@ -44,15 +44,17 @@ def start(role: str, then: Callable[[], None] = lambda: None) -> None:
 
 
 def beat(role: str) -> None:
+    process = _name(os.getpid())
     state = {"role": role, "seen_at": Now(), "metrics": generate_latest(counters.registry).decode()}
-    if not Heartbeat.objects.filter(process=_this_process()).update(**state):
+    if not Heartbeat.objects.filter(process=process).update(**state):
         Heartbeat.objects.filter(seen_at__lt=Now() - FORGOTTEN_AFTER).delete()
-        Heartbeat.objects.create(process=_this_process(), **state)
+        Heartbeat.objects.create(process=process, **state)
 
 
-def sign_off() -> None:
+def sign_off(pids: Iterable[int | None]) -> None:
+    """For processes of this host that have ended."""
     with suppress(Error):
-        Heartbeat.objects.filter(process=_this_process()).delete()
+        Heartbeat.objects.filter(process__in=list(map(_name, pids))).delete()
 
 
 def silent_roles() -> list[str]:

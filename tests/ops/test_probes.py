@@ -29,7 +29,7 @@ def scrape(client, settings):
 
 def beat_as(monkeypatch, *roles):
     for role in roles:
-        monkeypatch.setattr(heartbeats, "_this_process", lambda role=role: f"host:{role}")
+        monkeypatch.setattr(heartbeats, "_name", lambda pid, role=role: f"host:{role}")
         heartbeats.beat(role)
 
 
@@ -95,7 +95,7 @@ def test_pages_name_what_is_not_running(web, client, monkeypatch):
         web.get("/account/")
     assert "ops_heartbeat" not in str(queries.captured_queries)
 
-    heartbeats.sign_off()
+    heartbeats.sign_off([1])
     watch.look()
     assert "Beat is not running" in web.get("/account/").text
     web.logout()

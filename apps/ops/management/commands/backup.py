@@ -1,4 +1,5 @@
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -6,6 +7,8 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import connection
+
+from apps.ops.models import Heartbeat
 
 
 class Command(BaseCommand):
@@ -33,7 +36,10 @@ class Command(BaseCommand):
 
 
 def _fill(folder: Path) -> None:
-    connection.connection.execute("VACUUM INTO ?", [str(folder / "optimizer.sqlite3")])
+    file = folder / "optimizer.sqlite3"
+    connection.connection.execute("VACUUM INTO ?", [str(file)])
+    with closing(sqlite3.connect(file)) as copy, copy:
+        copy.execute(f"DELETE FROM {Heartbeat._meta.db_table}")  # nothing runs on the copy
     (folder / "secret.key").write_text(settings.SECRET_KEY)
     (folder / "encryption.key").write_text("\n".join(settings.ENCRYPTION_KEYS))
     for path in folder.iterdir():
