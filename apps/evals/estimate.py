@@ -92,7 +92,8 @@ def _go_through(eval: Eval, traces: QuerySet[Trace]) -> Survey:
 
 def _candidates(eval: Eval, conditions: Sequence[Condition]) -> QuerySet[Trace]:
     """As `history` with the eval's own filters, in the form that suits a read of all of it."""
-    traces = select_traces(eval.project, [*conditions, *eval.version.definition.filters])
+    own: list[Any] = eval.version.definition.filters
+    traces = select_traces(eval.project, [*conditions, *own])
     return traces.exclude(status=Trace.Status.RUNNING)
 
 

@@ -6,7 +6,6 @@ import pytest
 from django.core.exceptions import ValidationError
 
 from apps.jobs import followups, services
-from apps.jobs.presentation.regressions import comparisons_of, regressions
 from apps.jobs.report import Report
 from tests.support.jobs import edit, finish, start
 from tests.support.provider import completion, error, prompt_of, usual
@@ -75,7 +74,7 @@ def test_a_luckier_try_does_not_erase_a_models_own_failure(
     assert (result.errored, result.dropped, round(result.average, 2)) == (0, 0, 0.8)
     assert result.verdict == ("too_close" if counts else "as_good")
     assert ("itself failed on 1 until retried" in report.recommendation.reason) == counts
-    worst = comparisons_of(report, regressions(result))
+    worst = report.comparisons(report.cases(result)[: result.regressions])
     assert [each.answers[1].failed_at_first for each in worst] == [True] * counts
 
 
