@@ -51,7 +51,7 @@ def test_a_random_day(project, connection, provider, monkeypatch, seed, stop):
         assert_books_balance(project)
 
     for job in project.jobs.all():
-        assert not any(each.pending or each.not_run for each in finish(job).results)
+        assert not any(each.state == "running" or each.not_run for each in finish(job).results)
     account = account_of(project)
     spent = sum(hold.spent for hold in account.holds.all())
     assert (account.held, account.balance - account.overage) == (0, 150 - spent)
