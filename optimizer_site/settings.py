@@ -239,6 +239,8 @@ CELERY_BEAT_SCHEDULE = {
     for task, seconds in BEAT_SECONDS.items()
 }
 
+NINJA_PAGINATION_CLASS = "apps.core.paging.Pagination"
+
 LOGGING = logging_config(
     form=env.str("OPTIMIZER_LOG_FORMAT", "json" if PRODUCTION else "text"),
     level=env.str("OPTIMIZER_LOG_LEVEL", "INFO" if PRODUCTION else "WARNING").upper(),

@@ -5,6 +5,7 @@ from django.db.models import F
 from django.shortcuts import get_object_or_404
 from ninja import Field, Query, Router, Schema
 
+from apps.core.paging import Part
 from apps.failures import selectors
 from apps.failures.trends import trend_of, window_of
 from apps.organizations.api import ApiRequest
@@ -12,13 +13,11 @@ from apps.organizations.api import ApiRequest
 router = Router(tags=["Failures"])
 
 
-class Part(Schema):
+class Windowed(Part):
     window: Literal["24h", "7d", "30d", "90d", "all"] = "all"
-    limit: int = Field(100, ge=1, le=1000)
-    offset: int = Field(0, ge=0, le=10**12)
 
 
-class Selection(Part):
+class Selection(Windowed):
     agent: str = ""
     source: Literal["", "span", "trace", "eval"] = ""
     q: str = Field("", description="Words to find in the error, the tool or the agent.")
@@ -76,7 +75,7 @@ def list_groups(request: ApiRequest, selection: Query[Selection]) -> dict[str, A
 
 
 @router.get("/{int:group_id}", response=GroupDetail)
-def get_group(request: ApiRequest, group_id: int, part: Query[Part]) -> dict[str, Any]:
+def get_group(request: ApiRequest, group_id: int, part: Query[Windowed]) -> dict[str, Any]:
     """A group with its failures, newest first. `limit` and `offset` page through those."""
     since = window_of(part.window).since
     group = get_object_or_404(selectors.ranked(request.auth.groups.all(), since), id=group_id)

@@ -7,6 +7,7 @@ from ninja import Field, Router, Schema, Status
 from apps.evaluators.catalog import default_judge
 from apps.investigator import services
 from apps.investigator.models import Investigation
+from apps.issues.selectors import find
 from apps.organizations.api import ApiRequest
 from apps.providers.connections import model_choice
 
@@ -38,7 +39,7 @@ class InvestigationOut(Schema):
 @router.post("", response={201: InvestigationOut})
 def start_investigation(request: ApiRequest, body: InvestigationIn) -> Status[Any]:
     project = request.auth
-    issue = get_object_or_404(project.issues, number=body.issue)
+    issue = find(project, body.issue)
     typed = body.model_dump(exclude={"issue"})
     choice = model_choice(project, **typed) if any(typed.values()) else default_judge(project)
     if not choice:

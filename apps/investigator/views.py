@@ -8,6 +8,7 @@ from django.views.decorators.http import require_POST
 from apps.evaluators.catalog import default_judge
 from apps.investigator import services
 from apps.investigator.models import MAX_STEPS, Investigation
+from apps.issues.selectors import find
 from apps.organizations.access import ProjectRequest, project_view
 from apps.providers.connections import connections_of, model_choice
 from apps.providers.forms import typed_model
@@ -16,7 +17,7 @@ from apps.providers.forms import typed_model
 @project_view()
 def start(request: ProjectRequest, number: int) -> HttpResponse:
     project, error = request.project, ""
-    issue = get_object_or_404(project.issues.select_related("origin"), number=number)
+    issue = find(project, number)
     if request.method == "POST":
         typed = typed_model(request.POST, "investigator")
         try:

@@ -5,10 +5,10 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404
 from ninja import Field, Query, Router, Schema, Status
 from ninja.pagination import paginate
 
+from apps.core.paging import Part
 from apps.core.text import storable
 from apps.issues import evidence, figures, selectors, services
 from apps.issues.brief import CONTENT_TYPE, brief
@@ -19,11 +19,6 @@ from apps.organizations.api import ApiRequest
 from apps.organizations.models import Project, User
 
 router = Router(tags=["Issues"])
-
-
-class Part(Schema):
-    limit: int = Field(100, ge=1, le=1000)
-    offset: int = Field(0, ge=0, le=10**12)
 
 
 class EvidenceOut(Schema):
@@ -37,10 +32,6 @@ class EvidenceOut(Schema):
 class EvidencePage(Schema):
     count: int
     items: list[EvidenceOut]
-
-
-def _find(request: ApiRequest, number: int) -> Issue:
-    return get_object_or_404(selectors.ranked(request.auth), number=number)
 
 
 def _shown(issue: Issue) -> Issue:
@@ -86,13 +77,13 @@ def _trace_ids(project: Project, names: list[str]) -> list[int]:
 
 @router.get("/{int:number}", response=IssueOut)
 def get_issue(request: ApiRequest, number: int) -> Issue:
-    return _shown(_find(request, number))
+    return _shown(selectors.find(request.auth, number))
 
 
 @router.patch("/{int:number}", response=IssueOut)
 def change_issue(request: ApiRequest, number: int, body: IssueChange) -> Issue:
     """What is left out stays. Either all of the changes are made, or none."""
-    issue = _find(request, number)
+    issue = selectors.find(request.auth, number)
     if body.release and body.state != "fixed":
         raise ValidationError("A release goes only with the state fixed.")
     with transaction.atomic():
@@ -127,13 +118,13 @@ def _member(project: Project, email: str | None) -> User | None:
 )
 def get_brief(request: ApiRequest, number: int) -> HttpResponse:
     """The root cause brief, to hand to a coding agent."""
-    return HttpResponse(brief(_find(request, number)), content_type=CONTENT_TYPE)
+    return HttpResponse(brief(selectors.find(request.auth, number)), content_type=CONTENT_TYPE)
 
 
 @router.get("/{int:number}/traces", response=EvidencePage)
 def list_evidence(request: ApiRequest, number: int, part: Query[Part]) -> dict[str, Any]:
     """The failing traces, newest first."""
-    issue = _find(request, number)
+    issue = selectors.find(request.auth, number)
     figures.freshen(issue)
     ids = evidence.newest_ids(issue, part.limit, part.offset)
     columns = ("project", "external_id", "started_at", "agent", "release", "user_id")
@@ -145,9 +136,9 @@ def list_evidence(request: ApiRequest, number: int, part: Query[Part]) -> dict[s
 @paginate
 def list_history(request: ApiRequest, number: int) -> QuerySet[Event]:
     """Newest first, with the comments."""
-    return selectors.history(_find(request, number))
+    return selectors.history(selectors.find(request.auth, number))
 
 
 @router.post("/{int:number}/comments", response={201: EventOut})
 def add_comment(request: ApiRequest, number: int, body: CommentIn) -> Status[Any]:
-    return Status(201, services.comment(_find(request, number), body.text))
+    return Status(201, services.comment(selectors.find(request.auth, number), body.text))

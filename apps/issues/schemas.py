@@ -8,18 +8,17 @@ from ninja import Field, Schema
 from apps.issues.fixes import Holding
 from apps.issues.models import MAX_COMMENT, MAX_RELEASE, MAX_TITLE, Event, Issue
 from apps.issues.services import MAX_CHOSEN
-from apps.jobs.schemas import Strict
 from apps.organizations.mail import public_url
 
 
-class IssueIn(Strict):
+class IssueIn(Schema, extra="forbid"):
     group: int | None = None
     eval: int | None = None
     traces: list[str] | None = Field(None, max_length=MAX_CHOSEN, description="The senders' ids.")
     title: str = Field("", max_length=MAX_TITLE)
 
 
-class IssueChange(Strict):
+class IssueChange(Schema, extra="forbid"):
     state: Literal["open", "fixed", "ignored"] | None = None
     release: str | None = Field(None, max_length=MAX_RELEASE, description="That has the fix.")
     title: str | None = Field(None, max_length=MAX_TITLE)
@@ -27,7 +26,7 @@ class IssueChange(Strict):
     merged_into: int | None = Field(None, description="Another issue's number.")
 
 
-class CommentIn(Strict):
+class CommentIn(Schema, extra="forbid"):
     text: str = Field(max_length=MAX_COMMENT)
 
 

@@ -1,4 +1,5 @@
 from django.db.models import F, Prefetch, Q, QuerySet
+from django.shortcuts import get_object_or_404
 
 from apps.issues.models import Event, Issue
 from apps.organizations.models import Project, Role, User
@@ -9,6 +10,10 @@ def ranked(project: Project) -> QuerySet[Issue]:
     """Issues in every state, the highest impact first."""
     issues = project.issues.select_related("origin", "assignee", "merged_into")
     return issues.order_by("-impact", "-traces", F("last_seen").desc(nulls_last=True), "-number")
+
+
+def find(project: Project, number: int) -> Issue:
+    return get_object_or_404(ranked(project), number=number)
 
 
 def open_issues(project: Project) -> QuerySet[Issue]:

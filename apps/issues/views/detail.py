@@ -3,7 +3,7 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.utils.http import content_disposition_header
 
 from apps.issues import evidence, figures, selectors
@@ -20,13 +20,9 @@ EVENTS_PER_PAGE = 30
 GROUPS_SHOWN = 20
 
 
-def _find(request: ProjectRequest, number: int) -> Issue:
-    return get_object_or_404(selectors.ranked(request.project), number=number)
-
-
 @project_view()
 def issue_detail(request: ProjectRequest, number: int) -> HttpResponse:
-    issue, action = _find(request, number), request.POST.get("action")
+    issue, action = selectors.find(request.project, number), request.POST.get("action")
     forms = {
         name: kind(issue, request.POST if name == action else None)
         for name, kind in ACTIONS.items()
@@ -71,12 +67,14 @@ def _evidence(request: ProjectRequest, issue: Issue) -> dict[str, Any]:
 @project_view()
 def brief_panel(request: ProjectRequest, number: int) -> HttpResponse:
     """Apart from the page, which need not wait while its sample is read."""
-    text = brief(_find(request, number))
+    text = brief(selectors.find(request.project, number))
     return render(request, "issues/brief.html", {"text": text, "html": as_html(text)})
 
 
 @project_view()
 def brief_file(request: ProjectRequest, number: int) -> HttpResponse:
-    response = HttpResponse(brief(_find(request, number)), content_type=CONTENT_TYPE)
+    response = HttpResponse(
+        brief(selectors.find(request.project, number)), content_type=CONTENT_TYPE
+    )
     response["Content-Disposition"] = content_disposition_header(True, f"issue-{number}.md") or ""
     return response
