@@ -5,9 +5,9 @@ import re
 PYTHON_FRAME = re.compile(r'^[ |]*+File "[^\n]*+\n(?:(?: ++\|)?+ {2}[^\n]*+\n)*+', re.M)
 FRAME = re.compile(
     r"""^(?:
-        [ \t]++(?:at[ ]|from[ ]\S++:in[ ]|from[ ][^\s:]++:\d|\.\.\.[ ]\d|---[ ]End[ ])[^\n]*+
+        [ \t]++(?:at[ ](?!least|most)|from[ ][^\s:]++:(?:\d|in[ ])|\.\.\.[ ]\d|---[ ]End[ ])[^\n]*+
         | [ ]++(?:\+-[^\n]*+|\|)  # the rules around Python's exception groups
-        | \#\d++[ ][^\n]*+  # PHP
+        | \#\d++[ ](?=\{main\}|\[internal|[^\n]*?\(\d++\):)[^\n]*+  # PHP
         | (?:goroutine[ ]\d++[ ]\[|stack[ ]backtrace:)[\s\S]*+  # Go and Rust, to the end
     )""",
     re.M | re.X,

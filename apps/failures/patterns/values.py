@@ -6,7 +6,7 @@ The expressions are possessive or bounded, and can start only where a word does,
 import re
 
 from apps.failures.patterns.stacks import without_stack
-from apps.failures.patterns.words import CONTEXT, address, word
+from apps.failures.patterns.words import BEFORE_VALUE, CODE, CONTEXT, address, word
 
 MAX_READ = 2000
 MAX_PATTERN = 300
@@ -19,13 +19,23 @@ QUOTED = r"""
     | (?<![A-Za-z0-9\\])[bu]?'(?:[^'\\]|\\.?|(?<=[A-Za-z])'(?=[A-Za-z]))*+(?:'|\Z)
     | `[^`]*+` | “[^“”]*+” | ‘[^‘’]*+’ | «[^«»]*+» | 「[^「」]*+」
 """
-MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}+"
+MONTH = (
+    r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
+    r"|Sep(?:t(?:ember)?)?|Oct(?:ober)?|(?:Nov|Dec)(?:ember)?)"
+)
+DATE = r"\d\d?(?:st|nd|rd|th)?"
 DAY = r"(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)"
 CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d++)?)?(?:[ ]?[AaPp][Mm]\b)?(?:Z|[+-]\d\d:?\d\d)?"
 UNIT = r"(?:ms|s|(?:milli)?sec(?:ond)?s?|min(?:ute)?s?|hours?|days?|bytes?|[kKMGT]i?B|USD|EUR|GBP)"
 PART = re.compile(
     rf"""
-    (?P<quoted>{QUOTED})
+    (?P<value>
+        (?<=\)=)\([^()]*+\) | (?<=row[ ]contains[ ])\([^\n]++  # PostgreSQL's details
+        | (?<=\[parameters:[ ])[^\n]++  # SQLAlchemy's
+        | (?<=output:[ ])`[\s\S]*+  # a model's output, which may hold backticks of its own
+        | \{{\}})
+    | (?P<type>'\w++'(?=[ ]object[ ]))  # as in Python's 'NoneType' object
+    | (?P<quoted>{QUOTED})
     | (?P<body>\{{(?=\s*+(?:\\?["']|\w++:[ ])))
     | (?<![A-Za-z0-9_])(?:
         (?P<url>[a-z][a-z0-9+]{{1,20}}+://[^\s"'<>)\]]*+)
@@ -34,21 +44,21 @@ PART = re.compile(
         | (?P<code>-32\d{{3}}\b | HTTP/[\d.]{{1,3}} | [Ii]/[Oo]\b | and/or)  # JSON-RPC's, first
         | (?P<path>(?<![/<.])(?:~|\.\.?)?/[\w.~%-][^\s"'<>(),:;\]]*+ | [A-Z]:\\[^\s"']*+
             | (?<![.-])[A-Za-z][A-Za-z0-9_.-]*+/[^\s"'<>(),:;\]]++)
-        | (?P<ip>\d{{1,3}}(?:\.\d{{1,3}}){{3}}(?::\d++)?+(?![\w.]\w)
+        | (?P<ip>\d{{1,3}}(?:\.\d{{1,3}}){{3}}(?::\d++)?+(?![\w.]\w) | \[[0-9a-f:]{{3,39}}\]:\d++
             | (?=[0-9a-f:]{{0,30}}::)(?:[0-9a-f]{{0,4}}:){{2,7}}[0-9a-f]{{1,4}}\b)
         | (?P<time>
             (?:\d{{4}}-\d\d-\d\d(?:T{CLOCK})? | \d\d?/\d\d?/\d{{2,4}} | {CLOCK}
-                | (?:\d\d?[ ]{MONTH} | {MONTH}[ ]\d\d?(?:st|nd|rd|th)?)(?:,?[ ]\d{{4}})?
+                | (?:{DATE}[ ](?:of[ ])?{MONTH} | {MONTH}[ ](?:\d{{4}}|{DATE}))(?:,?[ ]\d{{4}})?
                 | {DAY}day | {DAY}(?=,?[ ](?:\d|{MONTH}))
             )(?:[ ](?:UTC|GMT|[ECMP][SD]T|CES?T))?\b)
-        | (?P<n>(?:[-+]?[$€£¥₹][ ]?-?|[-+])\d++(?:[.,]\d++)*+(?![A-Za-z_-])(?:[ ]{UNIT}\b)?
+        | (?P<n>\+\d[\d ()-]{{7,18}}\d  # a telephone's
+            | (?:[-+]?[$€£¥₹][ ]?-?|[-+])\d++(?:[.,]\d++)*+(?![A-Za-z_-])(?:[ ]{UNIT}\b)?
             | \d++(?:(?:[.,]\d++)++(?![A-Za-z_-])(?:[ ]{UNIT}\b)? | (?:[ ]{UNIT}\b|%)))
         | (?P<set>(?P<name>[A-Za-z_]++)=(?![\s"'{{\[<(=])[^\s,;&)\]]++)
         # A word in lower case, or with one capital, is never a value, and is passed over quickly.
         | [A-Z]?+(?![a-f]{{8}})[a-z]++(?![A-Za-z0-9_]|[.-][A-Za-z0-9])
         | (?P<word>[A-Za-z0-9_]++(?:[.-][A-Za-z0-9_]++)*+)
     )
-    | (?P<value>(?<=\)=)\([^()]*+\))  # PostgreSQL's Key (name)=(value)
     """,
     re.X,
 )
@@ -56,17 +66,20 @@ BODY_PART = re.compile(rf"{QUOTED} | [{{}}\[\]:,] | [\w.-]++", re.X)
 
 # The names under which an error's body, or its text, gives its cause.
 CAUSE = re.compile(
-    r"(?:error|err|exception|status|fault|decline|failure)?_?"
+    r"(?:error|err|exception|status|fault|decline|failure|finish|stop|http|exit)?_?"
     r"(?:message|msg|details?|description|reason|type|code|status|title|cause|string|text|errno)"
     r"|errors?|err|exception",
     re.I,
 )
 BEFORE_CAUSE = re.compile(
-    r"(?:^|(?:error|exception|message|msg|details?|desc|reason|failed|body|response)"
-    r"(?:\((?:\d+, )?| ?[:=] ?| )\[?)$",
+    r"(?:^|^[\w.]+\(|(?:error|exception|message|msg|details?|desc|reason|failed|failed with|failure"
+    r"|body|response)(?:\((?:\d+, )?| ?[:=] ?| )\[?"
+    r"|(?:^|error[:)] )\((?:-?\d+, |'\w{5}', )?)$",  # Python prints several arguments as a tuple
     re.I,
 )
-BEFORE_NAME = re.compile(r"\b(?:error_?|status_?)?(?:code|status|reason|error) ?[:=] ?$", re.I)
+BEFORE_NAME = re.compile(
+    r"\b(?:(?:error|status|finish|stop)_?)?(?:code|status|reason|error) ?[:=] ?$", re.I
+)
 SENTENCE_GOES_ON = re.compile(r" (?!for url|while|when)[a-z]++(?! ?[=:_])")
 HTML_TITLE = re.compile(r"<(?:!doctype )?html.*?(?:<title>([^<]*+).*|$)", re.I | re.S)
 MARK = r"<(?:id|n|value|time|email|path|ip|url)>"
@@ -92,7 +105,7 @@ def _marked(text: str, depth: int) -> str:
     while match := PART.search(text, at):
         start, end = match.span()
         match match.lastgroup:
-            case None | "code":
+            case None | "code" | "type":
                 piece = match[0]
             case "word":
                 piece = word(text, start, end)
@@ -128,6 +141,8 @@ def _quoted(text: str, start: int, end: int, depth: int) -> str:
     if text[start] not in "\"'bu":
         return "<value>"
     inner, before = _unquoted(text[start:end]), text[max(0, start - CONTEXT) : start]
+    if BEFORE_VALUE.search(before):
+        return "<value>"
     if "://" in inner[:12] and " " not in inner:
         return address(inner)
     is_sentence = " " in inner or inner.startswith("{")
@@ -158,7 +173,7 @@ def _body(text: str, start: int, depth: int) -> tuple[str, int]:
                 continue
             if not CAUSE.fullmatch(keys[-1]):
                 others.append((keys[-1], previous))
-            elif re.fullmatch(r"-?\d{1,5}", previous):
+            elif CODE.fullmatch(previous):
                 causes.append(previous)
             else:
                 causes.append(_inner(previous, depth))

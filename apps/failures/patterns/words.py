@@ -10,9 +10,11 @@ NAME_WITH_DIGITS = re.compile(
     r"|urllib3|boto3|(?:u?int|float)(?:8|16|32|64)|http/?\d{3}|ora-\d{5}",
     re.I,
 )
-EXCEPTION = re.compile(r"[\w.]+(?:Error|Exception)")
+EXCEPTION = re.compile(r"[\w.]+(?:Error|Exception)|(?:[a-z_]\w*+\.){2,}+(?:[A-Z]++[a-z]++)++")
+FILE = re.compile(r".+\.(?:pdf|docx?|xlsx?|pptx?|csv|txt|md|png|jpe?g|gif|mp[34]|wav|zip)", re.I)
 HASH = re.compile(r"[a-f]{8,}|[A-F]{8,}")
 DIGIT = re.compile(r"\d")
+CODE = re.compile(r"-?\d{1,5}|\d\d[A-Z\d]{3}|[A-Z]{1,2}\d{3,5}")  # such as 42P01 and P2002
 
 # What stands before or after a number that is a code and not a quantity.
 BEFORE_CODE = re.compile(
@@ -20,11 +22,17 @@ BEFORE_CODE = re.compile(
     r"|exit status|(?:exited|failed) with (?:code|status))\W{1,4}|\bcode ?[=:] ?)$",
     re.I,
 )
-BEFORE_STATUS = re.compile(r"\b(?:https?(?:/[\d.]+)?|status|code|response)\W{1,4}$", re.I)
+AFTER_ERROR_CODE = re.compile(r"$|[:.] | \(")  # as in "error 21211: "
+BEFORE_STATUS = re.compile(r"(?:\b|_)(?:https?(?:/[\d.]+)?|status|code|response)\W{1,4}$", re.I)
 MAYBE_STATUS = re.compile(
-    r"(?:^|(?:error|returned|got|received|with|responded) (?:an? )?|: |[(\[])$", re.I
+    r"(?:^|(?:error|returned|got|received|with|responded|answered|->) (?:an? )?|: |[(\[])$", re.I
 )
-BEFORE_QUANTITY = re.compile(r"(?:amount|price|total|limit|count|balance|size|max|min)\W+$", re.I)
+BEFORE_VALUE = re.compile(
+    r"(?:amount|price|total|limit|count|quantity|balance|size|max|min|KeyError|(?:zip|post(?:al)?"
+    r"|area|country|currency|language|airport|product|promo|coupon|discount|voucher|referral"
+    r"|verification|confirmation|access|security)[ _]?code)\W+$",
+    re.I,
+)
 COUNTED_THING = re.compile(r" (?!(?:for|from|on|at|in|while|when|after|status|error|resp))[a-z]")
 PHRASES = "|".join(status.phrase for status in HTTPStatus if status >= 300)
 AFTER_STATUS = re.compile(rf"\W{{1,3}}(?:{PHRASES}|(?:Client|Server) Error|status code)", re.I)
@@ -42,8 +50,10 @@ def word(text: str, start: int, end: int) -> str:
     """The word at this place, or the mark that stands for it."""
     found = text[start:end]
     before = text[max(0, start - CONTEXT) : start]
-    if found.isdigit() and _is_code(found, before, text[end : end + CONTEXT]):
+    if CODE.fullmatch(found) and _is_code(found, before, text[end : end + CONTEXT]):
         return found
+    if FILE.fullmatch(found):
+        return "<path>"
     if NAME_WITH_DIGITS.fullmatch(found) or EXCEPTION.fullmatch(found):
         return found
     if DIGIT.search(found):
@@ -54,13 +64,17 @@ def word(text: str, start: int, end: int) -> str:
 
 
 def _is_code(number: str, before: str, after: str) -> bool:
-    if len(number) <= 5 and BEFORE_CODE.search(before):
+    if BEFORE_VALUE.search(before):
+        return False
+    if BEFORE_CODE.search(before):
+        return True
+    if before.lower().endswith("error ") and AFTER_ERROR_CODE.match(after):
         return True
     if len(number) != 3 or not "100" <= number < "600":
         return False
     if BEFORE_STATUS.search(before):
         return True
-    if BEFORE_ID.search(before) or BEFORE_QUANTITY.search(before):
+    if BEFORE_ID.search(before):
         return False
     if AFTER_STATUS.match(after):
         return True
