@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
@@ -11,6 +12,7 @@ from django.utils import timezone
 
 from apps.core import bulk
 from apps.core.leases import claim
+from apps.core.outages import is_outage
 from apps.evals.models import Eval, Walk
 from apps.failures.models import Failure, Pending
 from apps.failures.spans import record_traces
@@ -23,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 CHUNK = 500
 SPANS_PER_LOAD = 5000
+REST = timedelta(minutes=5)  # for a row that could not be grouped
 
 
 def note_traces(trace_ids: list[int], with_errors: list[int], **kwargs: Any) -> None:
@@ -77,17 +80,29 @@ def group_pending() -> int:
     ):
         by_project[row[0]].append(row[1:])
     for project in Project.objects.filter(id__in=by_project):
-        done, trace_ids, walk_ids = zip(*by_project[project.id], strict=True)
-        try:
-            for load in _loads(set(filter(None, trace_ids))):
-                record_traces(project, load)
-            if any(walk_ids):
-                record_walks(project, list(filter(None, walk_ids)))
-        except Exception:  # one project must not hold up the others
-            logger.exception("Failures of project %s will be grouped again later.", project.id)
-        else:
-            Pending.objects.filter(id__in=bulk.listed(done)).delete()
+        _group(project, by_project[project.id])
     return len(ids)
+
+
+def _group(project: Project, rows: list[tuple[int, Any, Any]]) -> None:
+    """After an error the rows are halved, so that one that cannot be grouped holds up no other."""
+    done, trace_ids, walk_ids = zip(*rows, strict=True)
+    try:
+        for load in _loads(set(filter(None, trace_ids))):
+            record_traces(project, load)
+        if any(walk_ids):
+            record_walks(project, list(filter(None, walk_ids)))
+    except Exception as error:
+        if is_outage(error):
+            raise
+        if half := len(rows) // 2:
+            _group(project, rows[:half])
+            _group(project, rows[half:])
+        else:
+            logger.exception("A failure of project %s will be grouped again later.", project.id)
+            Pending.objects.filter(id__in=done).update(due_at=timezone.now() + REST)
+    else:
+        Pending.objects.filter(id__in=bulk.listed(done)).delete()
 
 
 def _loads(trace_ids: set[int]) -> Iterable[list[int]]:

@@ -40,14 +40,11 @@ def counts_per_day(failures: QuerySet[Failure]) -> dict[date, int]:
     return dict(failures.values_list(day).annotate(n=Count("*")).order_by())
 
 
-def top_groups(
-    project: Project, since: datetime | None, until: datetime | None = None, *, limit: int = 5
-) -> list[tuple[Group, int]]:
-    """The groups with the most failures in the window, each with that number."""
-    failures = _since(Failure.objects.filter(group=OuterRef("id")), since)
-    failures = failures.filter(started_at__lt=until) if until else failures
-    groups = select_groups(project, since).annotate(n=_count(failures))
-    return [(group, group.n) for group in groups.order_by("-n", "id")[:limit] if group.n]
+def top_groups(project: Project, since: datetime | None, limit: int) -> list[tuple[Group, int]]:
+    """The groups with the most failures since then, each with that number."""
+    groups = select_groups(project, since)
+    groups = groups.annotate(n=_recent(since)[0]).order_by("-n", "id")
+    return [(group, group.n) for group in groups[:limit]]
 
 
 def select_groups(
@@ -69,13 +66,16 @@ def select_groups(
 
 def ranked(groups: QuerySet[Group], since: datetime | None, sort: str = "count") -> QuerySet[Any]:
     """In order, each with `recent` and `recent_users`: its figures since then."""
-    recent: Any = F("count")
-    users: Any = F("users")
-    if since:
-        failures = Failure.objects.filter(group=OuterRef("id"), started_at__gte=since)
-        recent = _count(failures)
-        users = _count(failures.filter(user_id__gt=""), "COUNT(DISTINCT user_id)")
+    recent, users = _recent(since)
     return groups.annotate(recent=recent, recent_users=users).order_by(ORDERS[sort][1], "id")
+
+
+def _recent(since: datetime | None) -> tuple[Any, Any]:
+    """A group's failures since then, and their users."""
+    if not since:
+        return F("count"), F("users")
+    failures = Failure.objects.filter(group=OuterRef("id"), started_at__gte=since)
+    return _count(failures), _count(failures.filter(user_id__gt=""), "COUNT(DISTINCT user_id)")
 
 
 def _count(failures: QuerySet[Failure], sql: str = "COUNT(*)") -> Subquery:

@@ -44,7 +44,7 @@ def replace_failures(project: Project, stored: Iterable[Failure], found: list[Fo
         row = each._asdict() | {"message": each.message[:MAX_MESSAGE]}
         if not (same := stale.pop((group.id, *_facts(each)), None)):
             new.append(row | {"project_id": project.id, "group_id": group.id})
-        elif same.walk_id != each.walk_id:
+        elif (same.walk_id, same.message) != (each.walk_id, row["message"]):
             rewalked.append(row | {"id": same.id})
     bulk.update(Failure, rewalked, ["walk_id", "message"])
     groups = {group.id: group for group in group_of.values()}

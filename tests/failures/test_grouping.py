@@ -254,3 +254,16 @@ def test_kinds_past_the_limits_share_a_group(project, monkeypatch):
         "refund: Down": 1,
         "Other errors": 2,
     }
+
+
+def test_a_trace_that_cannot_be_grouped_holds_up_no_other(project, monkeypatch):
+    def pattern_of(message):
+        assert message != "Poison"
+        return message
+
+    monkeypatch.setattr("apps.failures.spans.pattern_of", pattern_of)
+    errors = ["No", "No", "Poison", "No", "No"]
+    store_traces(project, {f"t{n}": failing_spans(error) for n, error in enumerate(errors)})
+
+    assert groups(project) == {"look_up: No": 4}
+    assert Pending.objects.get().trace_id == project.traces.get(external_id="t2").id

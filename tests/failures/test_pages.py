@@ -103,7 +103,7 @@ def test_counts_by_day_and_top_groups(project, missing):
     days = selectors.counts_per_day(selectors.failures_in(project, ago(30), ago(1)))
 
     assert days == {ago(3).date(): 1, ago(2).date(): 2}
-    assert selectors.top_groups(project, ago(30), ago(1)) == [(missing, 3)]
+    assert selectors.top_groups(project, ago(30), limit=1) == [(missing, 3)]
     assert selectors.top_groups(project, None, limit=1) == [(missing, 4)]
 
 

@@ -1,6 +1,7 @@
 """Failures that evals find."""
 
 from apps.evals import services
+from apps.failures.walks import record_walks
 from apps.traces.deletion import traces_delete
 from tests.support import walks
 from tests.support.failures import groups
@@ -116,3 +117,16 @@ def test_failures_go_with_their_trace_or_their_eval(project):
     services.eval_delete(eval)
 
     assert groups(project) == {"Two: agent: no": 1}
+
+
+def test_a_failure_keeps_no_reasoning_that_its_walk_has_lost(project, owner):
+    eval = make(project, review_step())
+    add_trace(project, "a")
+    walks.run()
+    services.walk_grade(walk := eval.walks.get(), step="review", output=False, user=owner, note="X")
+    groups(project)
+
+    walk.results.update(reasoning="")
+    record_walks(project, [walk.id])
+
+    assert project.failures.get().message == "review: no"
