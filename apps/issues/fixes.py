@@ -1,7 +1,7 @@
 """Whether a fix holds: which traces come after it, and how many there have been."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -14,6 +14,7 @@ from apps.issues.evidence import agents_of, deciding_evals, failures_of
 from apps.issues.models import Issue
 from apps.traces import tallies
 from apps.traces.models import Trace
+from apps.traces.volume import FINISHED
 
 CLOCK_TOLERANCE = timedelta(minutes=5)
 AWAITS_RELEASE = timedelta(days=7)
@@ -23,19 +24,22 @@ LONGEST_RUN_MS = 86_400_000
 class Fix:
     """The latest fix of an issue, with what is known of the named releases."""
 
-    def __init__(self, issue: Issue, names: Iterable[str]) -> None:
+    def __init__(self, issue: Issue, agents: Collection[str], names: Iterable[str]) -> None:
         assert issue.fixed_at
         self.at, self.last_trace_id = issue.fixed_at, issue.last_trace_id
         self.older: set[str] = set()  # a trace without a release is judged by its time alone
         self.awaits_release = False
         if not issue.fixed_in:
             return
-        others = set(names) - {issue.fixed_in, ""}
-        start = releases.first_seen(issue.project, issue.fixed_in)
+        project, release = issue.project, issue.fixed_in
+        others, start = set(names) - {release, ""}, releases.first_seen(project, agents, release)
+        if not start:  # an agent that seldom runs may miss a release that it shares with others
+            shared = releases.first_seen(project, releases.agents_on(project, release), release)
+            start = shared if shared and shared > self.at else None
         self.awaits_release = not start
         # A release that never comes, mistyped or skipped, must not silence the issue for good.
         if start or timezone.now() > self.at + AWAITS_RELEASE:
-            others = releases.seen_by(issue.project, others, start or self.at)
+            others = releases.seen_by(project, agents, others, start or self.at)
         self.older = others
 
     def precedes(self, trace: Trace) -> bool:
@@ -63,10 +67,10 @@ class Holding:
 
 def holding(issue: Issue) -> Holding:
     project, since, until = issue.project, issue.fixed_at, timezone.now() + CLOCK_TOLERANCE
-    finished = Q(agent__in=agents_of(issue)) & ~Q(status=Trace.Status.RUNNING)
-    sums = tallies.sums(project, since, until, finished, ["release"])
+    agents = agents_of(issue)
+    sums = tallies.sums(project, since, until, Q(agent__in=agents) & FINISHED, ["release"])
     counts = Counter({release: found["traces"] for (release,), found in sums.items()})
-    fix, passes = Fix(issue, counts), None
+    fix, passes = Fix(issue, agents, counts), None
     if evals := deciding_evals(issue):
         by_eval = counts_by_eval(project, since, until)
         passes = sum(by_eval[eval_id].passed for eval_id in evals)

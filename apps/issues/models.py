@@ -125,7 +125,7 @@ class ReleaseStart(models.Model):
     """When a release's earliest deleted trace began, so that retention cannot reorder releases."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
-    digest = models.CharField(max_length=64)  # of its name, which is a trace's text
+    digest = models.CharField(max_length=64)  # of its agent and name, which are a trace's text
     started_at = models.DateTimeField()
 
     class Meta:

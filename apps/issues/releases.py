@@ -1,44 +1,57 @@
-"""Releases are free text, so they are ordered by when their first traces began."""
+"""Releases are free text, so they are ordered by when their first traces began.
+
+Only the given agents' traces count, since agents that ship apart may each have a release 1.2.
+"""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import datetime
 
 from django.db.models import Min
 
+from apps.core.text import to_json
 from apps.issues.models import ReleaseStart
 from apps.organizations.models import Project
 from apps.traces.models import Tally, Trace
 
 
-def _digest(name: str) -> str:
-    return hashlib.sha256(name.encode()).hexdigest()
+def _digest(agent: str, name: str) -> str:
+    return hashlib.sha256(to_json([agent, name]).encode()).hexdigest()
 
 
-def first_seen(project: Project, name: str) -> datetime | None:
-    deleted = ReleaseStart.objects.filter(project=project, digest=_digest(name))
+def agents_on(project: Project, name: str) -> set[str]:
+    tallies = Tally.objects.filter(project=project, release=name)
+    return set(tallies.values_list("agent", flat=True).distinct())
+
+
+def first_seen(project: Project, agents: Collection[str], name: str) -> datetime | None:
+    digests = [_digest(agent, name) for agent in agents]
+    deleted = ReleaseStart.objects.filter(project=project, digest__in=digests)
     starts = list(deleted.values_list("started_at", flat=True))
     # The tallies say in which hour to look, which spares a search through all earlier traces.
-    hours = Tally.objects.filter(project=project, release=name).order_by("hour")
+    theirs = {"agent__in": agents, "release": name}
+    hours = Tally.objects.filter(project=project, **theirs).order_by("hour")
     if hour := hours.values_list("hour", flat=True).first():
-        traces = project.traces.filter(release=name, started_at__gte=hour).order_by("started_at")
+        traces = project.traces.filter(started_at__gte=hour, **theirs).order_by("started_at")
         starts += traces.values_list("started_at", flat=True)[:1]
     return min(starts, default=None)
 
 
-def seen_by(project: Project, names: Iterable[str], moment: datetime) -> set[str]:
+def seen_by(
+    project: Project, agents: Collection[str], names: Collection[str], moment: datetime
+) -> set[str]:
     """Those of the releases whose first trace began no later than the moment."""
-    by_digest = {_digest(name): name for name in names}
+    by_digest = {_digest(agent, name): name for agent in agents for name in names}
     if not by_digest:
         return set()
-    deleted = ReleaseStart.objects.filter(
-        project=project, digest__in=by_digest, started_at__lte=moment
-    )
-    hour, named = moment.replace(minute=0, second=0, microsecond=0), by_digest.values()
-    earlier = Tally.objects.filter(project=project, release__in=named, hour__lt=hour)
-    within = project.traces.filter(release__in=named, started_at__range=(hour, moment))
+    deleted = ReleaseStart.objects.filter(project=project, started_at__lte=moment)
+    known = by_digest.keys() & set(deleted.values_list("digest", flat=True))
+    hour = moment.replace(minute=0, second=0, microsecond=0)
+    theirs = {"agent__in": agents, "release__in": names}
+    earlier = Tally.objects.filter(project=project, hour__lt=hour, **theirs)
+    within = project.traces.filter(started_at__range=(hour, moment), **theirs)
     return {
-        *(by_digest[digest] for digest in deleted.values_list("digest", flat=True)),
+        *(by_digest[digest] for digest in known),
         *earlier.values_list("release", flat=True).union(within.values_list("release")),
     }
 
@@ -46,8 +59,8 @@ def seen_by(project: Project, names: Iterable[str], moment: datetime) -> set[str
 def remember(trace_ids: list[int]) -> None:
     """Keep the starts of the releases of traces that are about to be deleted."""
     traces = Trace.objects.filter(id__in=trace_ids).exclude(release="")
-    starts = traces.values_list("project", "release").annotate(Min("started_at"))
-    for project_id, name, start in starts:
-        key = {"project_id": project_id, "digest": _digest(name)}
+    starts = traces.values_list("project", "agent", "release").annotate(Min("started_at"))
+    for project_id, agent, name, start in starts:
+        key = {"project_id": project_id, "digest": _digest(agent, name)}
         if not ReleaseStart.objects.filter(**key, started_at__lte=start).exists():
             ReleaseStart.objects.update_or_create(**key, defaults={"started_at": start})

@@ -14,7 +14,7 @@ from apps.core.text import storable
 from apps.evals.models import Eval
 from apps.failures.models import Group
 from apps.issues import figures
-from apps.issues.evidence import newest_ids
+from apps.issues.evidence import agents_of, newest_ids
 from apps.issues.fixes import Fix
 from apps.issues.models import Event, Issue
 from apps.issues.selectors import assignable
@@ -132,8 +132,9 @@ def check_fix(issue: Issue, trace_ids: Collection[int]) -> None:
     if issue.state != State.FIXED:
         return
     traces = Trace.objects.filter(id__in=trace_ids).order_by("started_at")
-    traces = traces.only("started_at", "latency_ms", "release")
-    fix = Fix(issue, {trace.release for trace in traces})
+    traces = traces.only("started_at", "latency_ms", "agent", "release")
+    agents = {*agents_of(issue), *(trace.agent for trace in traces)}
+    fix = Fix(issue, agents, {trace.release for trace in traces})
     if trace := next(filter(fix.precedes, traces), None):
         _save(issue, state=State.REGRESSED)
         note(issue, Kind.REGRESSED, trace=trace)

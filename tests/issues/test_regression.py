@@ -172,3 +172,31 @@ def test_a_failure_that_is_recorded_while_the_fix_commits_reopens_it(project):
     worker.join()
 
     assert current(issue).state == "regressed"
+
+
+@pytest.mark.parametrize(
+    ("theirs", "failing", "state"),
+    [("2", "1", "fixed"), ("3", "3", "regressed")],
+    ids=["the fix's release", "a later one"],
+)
+def test_another_agents_releases_of_the_same_name_do_not_count(project, theirs, failing, state):
+    other = succeed(project, "theirs", agent="sales", at=ago(days=40), release=theirs)
+    traces_delete(project, [other.id])
+    succeed(project, "theirs too", agent="sales", at=ago(days=39), release=theirs)
+    issue = open_issue(project, release="1")
+    services.mark_fixed(issue, "2")
+    succeed(project, "deployed", release="2")
+
+    fail(project, "failed", release=failing)
+
+    assert current(issue).state == state
+
+
+def test_an_agent_that_seldom_runs_may_miss_the_fixs_release(project):
+    issue = fixed(project, "shared")
+    succeed(project, "deployed", agent="sales", at=ago(minutes=30), release="shared")
+
+    fail(project, "old", release="9f2c")
+    assert current(issue).state == "fixed"
+    fail(project, "new", release="the one after")
+    assert current(issue).state == "regressed"

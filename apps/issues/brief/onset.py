@@ -62,13 +62,13 @@ def _first_trace(issue: Issue) -> Trace | None:
     at = {"started_at": issue.first_seen}
     failed = failures_of(issue).filter(**at).values_list("trace", flat=True)[:1]
     chosen = issue.chosen.filter(**at).values_list("id", flat=True)[:1]
-    return Trace.objects.filter(id__in=[*failed, *chosen]).only("release", "model").first()
+    return Trace.objects.filter(id__in=[*failed, *chosen]).only("agent", "release", "model").first()
 
 
 def _releases(
     issue: Issue, first: Trace, before: list[tuple[str, str]], rate: Rate
 ) -> Iterator[str]:
-    if start := first.release and releases.first_seen(issue.project, first.release):
+    if start := first.release and releases.first_seen(issue.project, [first.agent], first.release):
         yield f"first failed on release {literal(first.release)}, first seen {moment(start)}"
     for at, (name, value) in enumerate([("release", first.release), ("model", first.model)]):
         used = Counter(row[at] for row in before)
