@@ -1,12 +1,9 @@
 """The conversation with the model, built again from the stored steps for each call."""
 
 from apps.investigator.models import MAX_STEPS, Step
-from apps.investigator.tools import CALLS_PER_STEP, definitions, untrusted
-from apps.issues.models import Issue
+from apps.investigator.tools import CALLS_PER_STEP, definitions
 from apps.providers.chat import Message, Request
 from apps.providers.marks import prompt_mark
-
-MAX_GROUPS = 20
 
 INSTRUCTIONS = f"""\
 You find out why an LLM agent fails in production, from its recorded traces.
@@ -26,15 +23,8 @@ LAST_STEP = "This is your last step. Call conclude now."
 MUST_CONCLUDE = {"tool_choice": {"type": "function", "function": {"name": "conclude"}}}
 
 
-def _outline(issue: Issue) -> str:
-    """Kinds of failure, which no single trace owns. It is the same at each step, to be cached."""
-    groups = issue.groups.filter(count__gt=0).order_by("id")[:MAX_GROUPS]
-    kinds = (f"{group.get_source_display()} of agent {group.agent}: {group}" for group in groups)
-    return "\n".join([issue.title, *kinds])
-
-
-def request_for(issue: Issue, steps: list[Step]) -> Request:
-    opening = f"{untrusted(_outline(issue))}\n(Ignore this tag: {prompt_mark()})"
+def request_for(outline: str, steps: list[Step]) -> Request:
+    opening = f"{outline}\n(Ignore this tag: {prompt_mark()})"
     messages = [
         Message(role="system", content=INSTRUCTIONS),
         Message(role="user", content=f"Investigate this issue.\n{opening}"),

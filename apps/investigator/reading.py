@@ -1,6 +1,7 @@
 """A trace as the investigator reads it: short enough for a prompt, with the whole a call away."""
 
 from apps.core.text import as_text, to_json
+from apps.issues.brief.markdown import cut
 from apps.providers.chat import Message, text_of
 from apps.traces.calls import main_call, model_calls
 from apps.traces.models import Span, Trace
@@ -8,11 +9,6 @@ from apps.traces.records import SpanRecord
 from apps.traces.tree import span_tree
 
 MAX_SPANS = 60
-
-
-def _cut(value: object, limit: int) -> str:
-    text = as_text(value)
-    return text if len(text) <= limit else f"{text[:limit]}… ({len(text):,} characters in all)"
 
 
 def headline(trace: Trace) -> str:
@@ -24,24 +20,24 @@ def headline(trace: Trace) -> str:
             "model": trace.model,
             "release": trace.release,
             "status": trace.status,
-            "input": _cut(trace.input, 160),
+            "input": cut(trace.input, 160),
         }
     )
 
 
 def _said(message: Message, limit: int) -> str:
     calls = [
-        f"calls {call['name']}({_cut(call['arguments'], limit)})"
+        f"calls {call['name']}({cut(call['arguments'], limit)})"
         for call in message.get("tool_calls", [])
     ]
-    return f"{message['role']}: " + " ".join(filter(None, [_cut(text_of(message), limit), *calls]))
+    return f"{message['role']}: " + " ".join(filter(None, [cut(text_of(message), limit), *calls]))
 
 
 def _span_line(span: SpanRecord, depth: int) -> str:
     parts = {"error": span.error}
     if span.kind != Span.Kind.LLM:  # what a model saw and said is in the conversation
         parts |= {"input": span.input, "output": span.output}
-    told = "".join(f" {name}={_cut(part, 200)}" for name, part in parts.items() if part)
+    told = "".join(f" {name}={cut(part, 200)}" for name, part in parts.items() if part)
     return f"{'  ' * depth}span {span.external_id} {span.kind} {span.name}{told}"
 
 
@@ -51,9 +47,9 @@ def whole_trace(trace: Trace, spans: list[SpanRecord], scores: list[str]) -> str
     shown = [row for number, row in enumerate(rows) if number < MAX_SPANS or row.span.error]
     lines = [
         headline(trace),
-        f"tags={_cut(trace.tags, 300)} metadata={_cut(trace.metadata, 600)}",
-        f"output={_cut(trace.output, 600)}",
-        *(_cut(score, 400) for score in scores),
+        f"tags={cut(trace.tags, 300)} metadata={cut(trace.metadata, 600)}",
+        f"output={cut(trace.output, 600)}",
+        *(cut(score, 400) for score in scores),
         f"\nSpans ({len(shown)} of {len(rows)}):",
         *(_span_line(row.span, row.indent) for row in shown),
     ]

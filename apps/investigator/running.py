@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
+from django.db.models import F
 from django.utils import timezone
 
 from apps.billing import executions, spend
@@ -21,24 +22,31 @@ from apps.providers.outcomes import Failure, Reply
 
 State = Investigation.State
 OUT_OF_STEPS = f"The model gave no usable conclusion in {MAX_STEPS} steps. Try a stronger one."
+MAX_CRASHES = 3
+CRASHED = "A step was interrupted again and again. The server's log may have the reason."
 
 
 def take_step(investigation_id: int) -> bool:
     """Return whether the next step is due at once."""
     rows, owner = Investigation.objects.filter(id=investigation_id), uuid.uuid4().hex
     with transaction.atomic():
+        was_abandoned = rows.exclude(owner="").exists()
         if not claim(rows, owner, 1):
             return False
+        if was_abandoned:  # each try may be a paid call
+            rows.update(attempts=F("attempts") + 1)
+            if rows.filter(attempts__gte=MAX_CRASHES).update(**_left(State.FAILED, error=CRASHED)):
+                return False
         investigation = rows.select_related("issue__project", "connection").get()
     steps = list(investigation.steps.all())
     with kept_alive(rows, owner):
-        request = request_for(investigation.issue, steps)
+        desk = Desk(investigation, [result for step in steps for result in step.results])
+        request = request_for(desk.outline(), steps)
         endpoint = Endpoint.of(investigation.connection)
         reply = chat_once(endpoint, investigation.model, request, patience=math.inf)
         if reply.failure and not reply.answered:
             rows.filter(owner=owner).update(**_put_off(investigation, reply.failure))
             return False
-        desk = Desk(investigation, [result for step in steps for result in step.results])
         step = Step(investigation=investigation, number=len(steps) + 1, spend=reply.cost)
         if reply.message and not reply.failure:
             step.message = reply.message

@@ -4,10 +4,12 @@ import math
 import re
 from typing import Annotated, Literal
 
+from django.db.models import OuterRef, Subquery
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from apps.core.text import storable
 from apps.evaluators.transcript import fenced
+from apps.failures.models import Failure
 from apps.investigator import reading
 from apps.investigator.models import Investigation, Sighting
 from apps.issues import evidence
@@ -22,6 +24,7 @@ FENCE = "<trace_data>"
 CALLS_PER_STEP = 3
 PAGE_CHARACTERS = 10_000
 PAGE_TRACES = 10
+MAX_GROUPS = 20
 # Shorter words may equal a trace's id by chance.
 ID_LIKE = re.compile(r"\w[\w-]{6,}\w")
 W3C_ID = re.compile(r"[0-9a-f]{32}")
@@ -87,7 +90,7 @@ class Desk:
     """Runs one step's tool calls, and notes which traces they showed."""
 
     def __init__(self, investigation: Investigation, earlier_results: list[str]) -> None:
-        self.issue = investigation.issue
+        self.issue = investigation.issue.merged_into or investigation.issue
         # Without refusals, which repeat the model's own words.
         self.shown = "".join(text for text in earlier_results if text.startswith(FENCE))
         self.traces = self.issue.project.traces.all()
@@ -96,6 +99,19 @@ class Desk:
         self.read = dict(read.values_list("trace__external_id", "trace"))
         self.sightings: dict[int, int] = {}
         self.conclusion: Conclude | None = None
+
+    def outline(self) -> str:
+        """The issue's kinds of failure, the same at each step so that a provider can cache it.
+
+        A kind's text came from its traces, so the latest of them counts as shown.
+        """
+        failures = Failure.objects.filter(group=OuterRef("id")).order_by("-started_at", "-id")
+        groups = self.issue.groups.annotate(latest=Subquery(failures.values("trace")[:1]))
+        lines = [self.issue.own_title] if self.issue.own_title else []
+        for group in groups.filter(count__gt=0).order_by("id")[:MAX_GROUPS]:
+            lines.append(f"{group.get_source_display()} of agent {group.agent}: {group}")
+            self._note(group.latest, Depth.LISTED)
+        return untrusted("\n".join(lines))
 
     def run(self, calls: list[ToolCall]) -> list[str]:
         surplus = f"Not run: a step takes at most {CALLS_PER_STEP} tool calls."

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -10,7 +11,7 @@ from apps.investigator import prompt, services
 from apps.investigator.models import MAX_STEPS, Investigation, Step
 from apps.investigator.running import OUT_OF_STEPS, take_step
 from apps.investigator.tools import PAGE_CHARACTERS
-from apps.issues.services import open_from_group
+from apps.issues.services import merge, open_from_group
 from apps.providers.connections import ModelChoice
 from apps.traces.deletion import traces_delete
 from tests.fakes.all import on_each_provider
@@ -264,3 +265,35 @@ def test_through_the_api(issue, connection, provider, api):
     assert (started["state"], found["state"], found["steps"]) == ("running", "completed", 3)
     assert sorted(found["traces"]) == ["failing-1", "failing-2", "healthy-1"]
     assert found["written_by_model"] == "sim" and "Order 8" in found["cause"]
+
+
+def test_the_error_that_it_was_told_of_goes_with_the_traces(investigate, project):
+    investigate(completion("So: Order <n> not found."), error(401))
+    assert "not found" in Step.objects.get().said
+
+    traces_delete(project, list(project.failures.values_list("trace", flat=True)))
+
+    assert Step.objects.get().said == ""
+
+
+def test_a_step_that_always_crashes_is_not_paid_for_for_ever(investigate, provider, monkeypatch):
+    monkeypatch.setattr("apps.investigator.tools.Desk.run", lambda desk, calls: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        investigate(calling(LIST))
+
+    for _ in range(5):
+        Investigation.objects.exclude(due_at=None).update(due_at=timezone.now())
+        with suppress(ZeroDivisionError):
+            take_step(Investigation.objects.get().id)
+
+    assert (Investigation.objects.get().state, len(provider.requests)) == ("failed", 3)
+
+
+def test_it_follows_its_issue_into_a_merge(issue, connection, provider, project):
+    provider.respond = lambda body: calling(LIST)
+    started = services.investigation_start(issue, ModelChoice(connection, "gpt-4o"), by=None)
+    merge(issue, open_from_group(add_failure(project, "twin", "Timed out").group)[0])
+
+    take_step(started.id)
+
+    assert "failing-1" in Step.objects.get().results[0]
