@@ -3,9 +3,8 @@ from typing import Any
 
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
-from django.utils.text import Truncator
 
-from apps.alerts.models import Rule
+from apps.alerts.models import MAX_NAME, Rule
 from apps.alerts.readings import condition
 from apps.core.text import storable
 
@@ -23,12 +22,19 @@ WORDING: dict[str, tuple[str, int | None, str, int]] = {
 MAX_ISSUE_COUNT, MAX_COUNT = 100, 1_000_000
 
 
+class Channels(forms.ModelMultipleChoiceField):
+    def clean(self, value: Any) -> Any:
+        # Django would pass on a number that no integer column holds.
+        return super().clean([str(each)[:18] for each in value])
+
+
 class RuleForm(forms.ModelForm):
     """The fields of one kind of rule, which is the instance's."""
 
     class Meta:
         model = Rule
         fields = ["eval", "agent", "threshold", "window_minutes", "min_count", "channels", "name"]
+        field_classes = {"channels": Channels}
         widgets = {
             "agent": forms.TextInput(attrs={"list": "agents", "autocomplete": "off"}),
             "channels": forms.CheckboxSelectMultiple,
@@ -69,7 +75,9 @@ class RuleForm(forms.ModelForm):
         self.fields = {name: field for name, field in fields.items() if used.get(name, True)}
 
     def _own_name(self) -> str:
-        return Truncator(condition(self.instance)).chars(80) if self.instance.min_count else ""
+        name = condition(self.instance) if self.instance.min_count else ""
+        # Not Truncator: it does not count combining marks, and PostgreSQL does.
+        return name if len(name) <= MAX_NAME else f"{name[: MAX_NAME - 1]}…"
 
     def clean_name(self) -> str:
         return " ".join(storable(self.cleaned_data["name"]).split())

@@ -11,6 +11,7 @@ from apps.core.leases import Leased
 from apps.evals.models import Eval
 from apps.organizations.models import Project
 
+MAX_NAME = 80
 WINDOWS = {
     5: "5 minutes",
     15: "15 minutes",
@@ -66,7 +67,7 @@ class Rule(Leased):
     ON_ISSUES = (Kind.NEW_ISSUES, Kind.REGRESSED_ISSUES)
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="alert_rules")
-    name = models.CharField(max_length=80)
+    name = models.CharField(max_length=MAX_NAME)
     kind = models.CharField("watch", max_length=20, choices=Kind)
     eval = models.ForeignKey(Eval, models.SET_NULL, null=True, blank=True, related_name="+")
     agent = models.CharField(max_length=200, blank=True)  # empty for all of them
@@ -106,7 +107,7 @@ class Incident(models.Model):
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="incidents")
     rule = models.ForeignKey(Rule, models.SET_NULL, null=True, related_name="incidents")
-    name = models.CharField(max_length=80)  # its rule's
+    name = models.CharField(max_length=MAX_NAME)  # its rule's
     kind = models.CharField(max_length=10, choices=Kind)
     # The first issue event that it reports, or 0. Several such incidents may be open at once.
     about = models.BigIntegerField(default=0)

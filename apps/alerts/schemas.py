@@ -3,15 +3,12 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from ninja import Field, Schema
-from pydantic import ConfigDict
 
 from apps.alerts.models import Rule
 from apps.alerts.selectors import state_of
 
 
-class RuleIn(Schema):
-    model_config = ConfigDict(extra="forbid")
-
+class RuleIn(Schema, extra="forbid"):
     kind: Rule.Kind
     name: str = ""
     eval: str = Field("", description="By name.")

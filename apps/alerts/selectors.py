@@ -11,10 +11,6 @@ def open_incidents(project: Project) -> QuerySet[Incident]:
     return project.incidents.filter(cleared_at=None).order_by("-id")
 
 
-def firing_incidents(project: Project) -> QuerySet[Incident]:
-    return open_incidents(project).filter(kind=Incident.Kind.FIRING)
-
-
 def rules_of(project: Project) -> QuerySet[Rule]:
     """Each with `open_incidents`, which `state_of` reads."""
     still_open = Prefetch("incidents", open_incidents(project), to_attr="open_incidents")

@@ -56,3 +56,14 @@ def test_a_lone_surrogate_is_stored_as_a_replacement(api):
 def test_a_refusal_names_what_is_wrong(api, eval, email, changes, said):
     reply = send(api, "post", "rules", RULE | changes)
     assert reply.status_code == 422 and said in str(reply.json()["detail"])
+
+
+def test_a_made_up_name_fits_its_column_whatever_the_script(api):
+    rule = {"kind": "spend", "threshold": 5, "agent": "ผู้ช่วย" * 20}
+    assert len(send(api, "post", "rules", rule).json()["name"]) <= 80
+
+
+@pytest.mark.parametrize("path", ["alerts/rules", "alerts/incidents", "issues", "failures"])
+@pytest.mark.parametrize("name", ["limit", "offset"])
+def test_a_list_refuses_a_huge_number(api, path, name):
+    assert api.get(f"/api/v1/{path}?{name}={10**30}").status_code == 422

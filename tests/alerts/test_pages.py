@@ -6,7 +6,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from apps.alerts.models import Channel, Rule
-from apps.alerts.selectors import firing_incidents
+from apps.alerts.selectors import open_incidents
 from apps.audit.models import Entry
 from tests.fakes.receiver import TOKEN
 from tests.support.alerts import add_channel, check, deliver, fire
@@ -145,4 +145,9 @@ def test_pages_take_as_many_queries_for_many_rules(web, url, project, eval, emai
         return len(run)
 
     counts = [queries() for _ in range(4)]
-    assert counts[1] == counts[3] and firing_incidents(project).count() == 4
+    assert counts[1] == counts[3] and open_incidents(project).filter(kind="firing").count() == 4
+
+
+def test_a_huge_number_is_no_channel(web, url):
+    refused = web.post(f"{url}rules/new/?kind=new_issues", {"channels": [10**30]})
+    assert "Select a valid choice" in refused.context["form"].errors["channels"][0]
