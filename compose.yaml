@@ -1,6 +1,9 @@
 # docs/deployment.md says what goes into .env.
 name: optimizer
 
+# The default driver never rotates, and each request logs a line.
+x-logging: &logging { driver: local }
+
 x-optimizer: &optimizer
   image: optimizer
   pull_policy: never
@@ -9,10 +12,13 @@ x-optimizer: &optimizer
     OPTIMIZER_PRODUCTION: "on"
     DATABASE_URL: postgresql://optimizer:${POSTGRES_PASSWORD:?Set it in .env}@postgres/optimizer
     CELERY_BROKER_URL: redis://redis/0
+    PORT: "8000" # a PORT in .env is the host's
   init: true
   restart: unless-stopped
   stop_grace_period: 15s
   cap_drop: [ALL]
+  logging: *logging
+  volumes: [cache:/home/optimizer/.cache] # downloaded models outlast an upgrade
   depends_on:
     migrate: { condition: service_completed_successfully }
     redis: { condition: service_healthy }
@@ -28,7 +34,7 @@ services:
   web:
     <<: *optimizer
     command: [optimizer, web]
-    ports: ["127.0.0.1:8000:8000"]
+    ports: ["127.0.0.1:${PORT:-8000}:8000"]
     healthcheck:
       test:
         - CMD-SHELL
@@ -46,10 +52,17 @@ services:
 
   postgres:
     image: postgres:15
+    command:
+      - postgres
+      - --max_connections=200
+      # Or an error would log its statement and its row, with a trace's text in them.
+      - --log_min_error_statement=panic
+      - --log_error_verbosity=terse
     environment:
       POSTGRES_USER: optimizer
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Set it in .env}
     shm_size: 256mb
+    logging: *logging
     restart: unless-stopped
     volumes: [postgres:/var/lib/postgresql/data]
     healthcheck:
@@ -61,10 +74,12 @@ services:
   redis:
     image: redis:7
     command: [redis-server, --save, ""] # the sweeps queue again whatever it forgets
+    logging: *logging
     restart: unless-stopped
     healthcheck:
       test: [CMD, redis-cli, ping]
       interval: 2s
 
 volumes:
+  cache:
   postgres:

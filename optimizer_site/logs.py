@@ -1,4 +1,4 @@
-"""Logs as lines of JSON, made only of parts that cannot hold a secret or a trace's text.
+"""Logs as JSON or as text, made only of parts that cannot hold a secret or a trace's text.
 
 An exception's message can quote anything, such as the row that a database refused, so an
 exception is given by its class, its codes and the place that raised it.
@@ -13,6 +13,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from django.core.exceptions import ImproperlyConfigured
+
 OURS = ("apps.", "optimizer_site.")
 HIDDEN = "…"
 # What Celery says of a task, but for its arguments and its outcome.
@@ -22,19 +24,34 @@ EXTRAS = ("method", "route", "status", "ms")
 
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line: dict[str, Any] = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname,
-            "logger": record.name,
-            "pid": record.process,
-            "message": _message(record),
-        }
-        line |= {key: getattr(record, key) for key in EXTRAS if hasattr(record, key)}
-        if match := getattr(getattr(record, "request", None), "resolver_match", None):
-            line["route"] = f"/{match.route}"  # a path can hold a sign-in or invitation token
-        if record.exc_info and record.exc_info[1]:
-            line["exceptions"] = _chain(record.exc_info[1])
-        return json.dumps(line, ensure_ascii=False, default=str)
+        return json.dumps(_fields(record), ensure_ascii=False, default=str)
+
+
+class TextFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        fields = _fields(record)
+        lines = ["{time} {level} {logger}: {message}".format_map(fields)]
+        if "route" in fields and fields["route"] not in lines[0]:
+            lines[0] += f" {fields['route']}"
+        for error in reversed(fields.get("exceptions", [])):
+            lines += ["Traceback:", *(f"  {frame}" for frame in error["frames"]), error["type"]]
+        return "\n".join(lines)
+
+
+def _fields(record: logging.LogRecord) -> dict[str, Any]:
+    line: dict[str, Any] = {
+        "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+        "level": record.levelname,
+        "logger": record.name,
+        "pid": record.process,
+        "message": _message(record),
+    }
+    line |= {key: getattr(record, key) for key in EXTRAS if hasattr(record, key)}
+    if match := getattr(getattr(record, "request", None), "resolver_match", None):
+        line["route"] = f"/{match.route}"  # a path can hold a sign-in or invitation token
+    if record.exc_info and record.exc_info[1]:
+        line["exceptions"] = _chain(record.exc_info[1])
+    return line
 
 
 def _message(record: logging.LogRecord) -> str:
@@ -83,13 +100,19 @@ def _chain(error: BaseException | None) -> list[dict[str, Any]]:
 
 
 def logging_config(form: str, level: str) -> dict[str, Any]:
+    formatters = {
+        "json": {"()": JsonFormatter},
+        "text": {"()": TextFormatter},
+        "unfiltered": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"},
+    }
+    if form not in formatters:
+        raise ImproperlyConfigured(f"OPTIMIZER_LOG_FORMAT takes one of {', '.join(formatters)}.")
+    if level not in logging.getLevelNamesMapping():
+        raise ImproperlyConfigured("OPTIMIZER_LOG_LEVEL takes INFO, WARNING or ERROR.")
     return {
         "version": 1,
         "disable_existing_loggers": False,
-        "formatters": {
-            "json": {"()": JsonFormatter},
-            "text": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"},
-        },
+        "formatters": formatters,
         "handlers": {"console": {"class": "logging.StreamHandler", "formatter": form}},
         # Below WARNING, the providers' SDKs log addresses and whole requests.
         "root": {"handlers": ["console"], "level": "WARNING"},

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from secrets import token_urlsafe
@@ -23,13 +24,17 @@ def stored_secret(path: Path) -> str:
     return path.read_text().strip()
 
 
-def check_keys(secret_key: str, encryption_keys: list[str]) -> list[str]:
+def check_keys(
+    secret_key: str, encryption_keys: list[str], fallbacks: Sequence[str] = ()
+) -> list[str]:
     """What is wrong with the keys of a deployment, in words that give none of them away."""
     faults = []
     if not secret_key:
         faults.append("OPTIMIZER_SECRET_KEY is not set.")
-    elif len(secret_key) < 50 or len(set(secret_key)) < 10:
+    elif _is_weak(secret_key):
         faults.append("OPTIMIZER_SECRET_KEY is weak: it takes 50 random characters or more.")
+    if any(map(_is_weak, fallbacks)):  # what a fallback signs is believed too
+        faults.append("OPTIMIZER_SECRET_KEY_FALLBACKS holds a weak key. Leave it out.")
     if not encryption_keys:
         faults.append("OPTIMIZER_ENCRYPTION_KEYS is not set.")
     elif not all(map(_is_strong_fernet_key, encryption_keys)):
@@ -42,6 +47,10 @@ def new_keys() -> dict[str, str]:
         "OPTIMIZER_SECRET_KEY": token_urlsafe(50),
         "OPTIMIZER_ENCRYPTION_KEYS": Fernet.generate_key().decode(),
     }
+
+
+def _is_weak(secret_key: str) -> bool:
+    return len(secret_key) < 50 or len(set(secret_key)) < 10
 
 
 def _is_strong_fernet_key(key: str) -> bool:

@@ -6,6 +6,7 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 
 from optimizer_site import queues
+from optimizer_site.addresses import SCHEMES, check_address
 from optimizer_site.logs import logging_config
 from optimizer_site.people import *  # noqa: F403
 from optimizer_site.people import EMAIL_BACKEND, OIDC_APPS, OIDC_ISSUER, PUBLIC_HOSTS, PUBLIC_URL
@@ -32,16 +33,17 @@ ENCRYPTION_KEYS = env.list("OPTIMIZER_ENCRYPTION_KEYS", default=[])
 # The command `optimizer` sets this. The default is for a WSGI server or Celery run directly.
 PRODUCTION = env.bool("OPTIMIZER_PRODUCTION", bool(env.str("CELERY_BROKER_URL", "")))
 if PRODUCTION:
-    _needed = ["DATABASE_URL", "CELERY_BROKER_URL", "OPTIMIZER_PUBLIC_URL"]
-    _faults = [f"{name} is not set." for name in _needed if not env.str(name, "")]
+    _faults = [fault for name in SCHEMES for fault in check_address(name, env.str(name, ""))]
+    _faults += [] if PUBLIC_URL else ["OPTIMIZER_PUBLIC_URL is not set."]
     _faults += ["OPTIMIZER_DEBUG must be off."] if DEBUG else []
-    if _faults := _faults + check_keys(SECRET_KEY, ENCRYPTION_KEYS):
+    if _faults := _faults + check_keys(SECRET_KEY, ENCRYPTION_KEYS, SECRET_KEY_FALLBACKS):
         raise ImproperlyConfigured("\n  ".join(["Optimizer cannot start in production:", *_faults]))
 SECRET_KEY = SECRET_KEY or stored_secret(DATA_DIR / "secret.key")
 ENCRYPTION_KEYS = ENCRYPTION_KEYS or stored_secret(DATA_DIR / "encryption.key").split()
 ALLOWED_HOSTS = env.list("OPTIMIZER_ALLOWED_HOSTS", default=["127.0.0.1", "localhost", "[::1]"])
 ALLOWED_HOSTS += PUBLIC_HOSTS
 CSRF_TRUSTED_ORIGINS = [f"https://{host}" for host in ALLOWED_HOSTS]
+CSRF_TRUSTED_ORIGINS += [PUBLIC_URL] if PUBLIC_URL else []  # a proxy may drop the port from Host
 ALLOWED_PRIVATE_HOSTS = env.list("OPTIMIZER_ALLOWED_PRIVATE_HOSTS", default=[])
 PROVIDER_TIMEOUT_SECONDS = env.float("OPTIMIZER_PROVIDER_TIMEOUT", 180)
 WORKER_CALLS = max(1, env.int("OPTIMIZER_WORKER_CALLS", 512))
@@ -242,6 +244,6 @@ CELERY_BEAT_SCHEDULE = {
 NINJA_PAGINATION_CLASS = "apps.core.paging.Pagination"
 
 LOGGING = logging_config(
-    form=env.str("OPTIMIZER_LOG_FORMAT", "json" if PRODUCTION else "text"),
+    form=env.str("OPTIMIZER_LOG_FORMAT", "json" if PRODUCTION else "text").lower(),
     level=env.str("OPTIMIZER_LOG_LEVEL", "INFO" if PRODUCTION else "WARNING").upper(),
 )

@@ -1,5 +1,6 @@
 """Each process says that it is alive, and the web server watches for those that do not."""
 
+import hashlib
 import logging
 import os
 import random
@@ -43,9 +44,20 @@ def start(role: str, then: Callable[[], None] = lambda: None) -> None:
     threading.Thread(target=keep_beating, daemon=True).start()
 
 
+def key_digest() -> str:
+    return hashlib.sha256(settings.ENCRYPTION_KEYS[0].encode()).hexdigest()
+
+
 def beat(role: str) -> None:
+    if role != "web" and not health.broker_answers():
+        return  # cut off from the broker, it does no more work than a dead one
     process = _name(os.getpid())
-    state = {"role": role, "seen_at": Now(), "metrics": generate_latest(counters.registry).decode()}
+    state = {
+        "role": role,
+        "seen_at": Now(),
+        "key_digest": key_digest(),
+        "metrics": generate_latest(counters.registry).decode(),
+    }
     if not Heartbeat.objects.filter(process=process).update(**state):
         Heartbeat.objects.filter(seen_at__lt=Now() - FORGOTTEN_AFTER).delete()
         Heartbeat.objects.create(process=process, **state)

@@ -18,6 +18,7 @@ class Heartbeat(models.Model):
     process = models.CharField(max_length=300, primary_key=True)  # host:pid
     role = models.CharField(max_length=20)  # web, beat, or the queue that it works on
     seen_at = models.DateTimeField()
+    key_digest = models.CharField(max_length=64, default="")  # of the key that it encrypts with
     metrics = models.TextField()  # what it has counted, in Prometheus's text format
 
     objects = Heartbeats.as_manager()

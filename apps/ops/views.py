@@ -32,4 +32,6 @@ def metrics(request: HttpRequest) -> HttpResponse:
     given = request.headers.get("Authorization", "")
     if not constant_time_compare(given, f"Bearer {settings.METRICS_TOKEN}"):
         return _text("Send OPTIMIZER_METRICS_TOKEN as a bearer token.", 401)
+    if not health.database_answers():
+        return _text("The database is away.", 503)
     return HttpResponse(generate_latest(Deployment()), content_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psycopg
 import pytest
 import yaml
 from playwright.sync_api import expect
@@ -133,9 +134,23 @@ def test_the_compose_file_gives_a_deployment_that_says_how_it_is(compose, provid
     assert compose.request("GET", "/healthz")[0] == 200
     compose.services["postgres"].stop()
     assert compose.request("GET", "/healthz")[0] == 503
+    assert metrics() == b"The database is away."
     assert page.goto(link).status == 503
 
     logs = "".join((tmp_path / f"{name}.log").read_text() for name in ("web", "worker", "beat"))
-    assert {"INFO", "ERROR"} <= {json.loads(line)["level"] for line in logs.splitlines()}
+    assert {"INFO", "WARNING"} <= {json.loads(line)["level"] for line in logs.splitlines()}
     for private in [link.split("/")[-2], compose.key, "sk-private", "Q0 "]:
         assert private not in logs
+
+
+def test_composes_postgresql_logs_no_row():
+    with services() as (database, _):
+        database.stop()
+        database.command += SERVICES["postgres"]["command"][1:]
+        database.start().sql("CREATE TABLE notes (text text UNIQUE)")
+
+        with pytest.raises(psycopg.IntegrityError):
+            database.sql("INSERT INTO notes VALUES ('private'), ('private')")
+
+        log = database.log.read_text()
+        assert "duplicate key" in log and "private" not in log

@@ -4,12 +4,13 @@ import logging
 import smtplib
 
 import pytest
+from django.core.exceptions import ImproperlyConfigured
 from django.db import IntegrityError, transaction
 from django.test import Client
 
 from apps.jobs import tasks
 from apps.organizations.models import User
-from optimizer_site.logs import JsonFormatter
+from optimizer_site.logs import JsonFormatter, TextFormatter, logging_config
 
 PRIVATE = "hush-hush"
 
@@ -93,3 +94,24 @@ def test_a_library_gives_its_numbers_and_error_codes_only(logged):
     assert tried.startswith("Try 3 at …: 'ConnectionRefusedError, ")
     assert raised == "It raised."
     assert refused.endswith("smtp_code 535")
+
+
+def test_text_holds_no_more_than_json(caplog, db, monkeypatch, settings):
+    handler = settings.LOGGING["handlers"]["console"]
+    assert settings.LOGGING["formatters"][handler["formatter"]] == {"()": TextFormatter}
+    caplog.handler.setFormatter(TextFormatter())
+    monkeypatch.setattr(User.objects, "filter", fail)
+
+    Client(raise_request_exception=False).get(f"/sign-in/1/{PRIVATE}/")
+
+    assert PRIVATE not in caplog.text
+    assert "A request failed. /sign-in/<int:user_id>/<str:token>/\nTraceback:" in caplog.text
+    assert " in fail\nValueError" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("form", "level", "name"), [("xml", "INFO", "FORMAT"), ("json", "LOUD", "LEVEL")]
+)
+def test_an_unknown_format_or_level_is_named(form, level, name):
+    with pytest.raises(ImproperlyConfigured, match=f"OPTIMIZER_LOG_{name} takes"):
+        logging_config(form, level)

@@ -5,11 +5,13 @@ from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
+from kombu import Connection
 from prometheus_client.parser import text_string_to_metric_families
 
-from apps.ops import heartbeats, metrics
+from apps.ops import health, heartbeats, metrics
 from apps.ops.models import Heartbeat
 from optimizer_site.queues import THREADS
+from tests.support.server import free_port
 from tests.support.traces import add_traces
 
 pytestmark = pytest.mark.django_db
@@ -100,3 +102,12 @@ def test_pages_name_what_is_not_running(web, client, monkeypatch):
     assert "Beat is not running" in web.get("/account/").text
     web.logout()
     assert "Beat is not running" not in web.get("/sign-in/").text
+
+
+def test_a_worker_that_cannot_reach_the_broker_is_not_alive(monkeypatch):
+    nowhere = f"redis://127.0.0.1:{free_port()}/0"
+    monkeypatch.setattr(health.current_app, "connection_for_write", lambda: Connection(nowhere))
+
+    beat_as(monkeypatch, "jobs", "beat", "web")
+
+    assert [each.role for each in Heartbeat.objects.alive()] == ["web"]

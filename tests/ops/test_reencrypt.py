@@ -5,6 +5,7 @@ from cryptography.fernet import Fernet
 from django.core.management import CommandError, call_command
 
 from apps.core.fields import decrypt
+from apps.ops import heartbeats
 from apps.ops.encrypted import encrypted_fields
 
 
@@ -37,6 +38,22 @@ def test_what_no_key_reads_is_named_and_kept(connection, settings, new_key):
 
     connection.refresh_from_db()
     assert connection.encrypted_key == stored
+
+
+def test_it_waits_until_every_process_has_the_new_key(connection, settings, new_key):
+    stored = connection.encrypted_key
+    heartbeats.beat("web")
+    settings.ENCRYPTION_KEYS = [new_key, *settings.ENCRYPTION_KEYS]
+
+    with pytest.raises(CommandError, match="another key: web at "):
+        call_command("reencrypt")
+    connection.refresh_from_db()
+    assert connection.encrypted_key == stored
+
+    heartbeats.beat("web")
+    call_command("reencrypt")
+    connection.refresh_from_db()
+    assert Fernet(new_key).decrypt(connection.encrypted_key) == b"sk-secret-key"
 
 
 def test_each_apps_secrets_are_found():

@@ -7,7 +7,7 @@ from tests.support.server import Server
 
 SCHEMA = [
     "SELECT app, name FROM django_migrations",
-    "SELECT name, sql FROM sqlite_schema WHERE type != 'table' AND sql NOT LIKE '%UPDATE OF \"id%'",
+    "SELECT name, sql FROM sqlite_schema WHERE type != 'table'",
     """SELECT t.name, c.name, c.type, c."notnull", c.dflt_value, c.pk
        FROM sqlite_schema t, pragma_table_info(t.name) c""",
     """SELECT t.name, k."table", k."from"

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from optimizer_site.addresses import check_address
 from optimizer_site.secrets import check_keys, new_keys
 from tests.support.deployment import follow
 from tests.support.server import MANAGE, free_port
@@ -44,9 +45,41 @@ def test_weak_keys_are_named_but_not_shown():
     assert check_keys(secret, [encryption]) == []
     for weak in ["hunter2", "ab" * 40]:
         assert check_keys(weak, [encryption])[0].startswith("OPTIMIZER_SECRET_KEY is weak")
+        assert "FALLBACKS holds a weak key" in check_keys(secret, [encryption], [secret, weak])[0]
     for weak in ["hunter2", "é", "A" * 43 + "="]:
         faults = " ".join(check_keys(secret, [encryption, weak]))
         assert faults.startswith("OPTIMIZER_ENCRYPTION_KEYS takes") and weak not in faults
+
+
+@pytest.mark.parametrize(
+    ("name", "url", "fault"),
+    [
+        ("DATABASE_URL", "postgresql://user:hunter2/x@host/db", "Percent-encode"),
+        ("DATABASE_URL", "sqlite:////tmp/hunter2", "must start with postgresql://"),
+        ("CELERY_BROKER_URL", "redis://:hunter2#x@host/0", "Percent-encode"),
+        ("CELERY_BROKER_URL", "hunter2:6379", "must start with redis://"),
+    ],
+)
+def test_a_wrong_address_is_named_but_not_shown(name, url, fault):
+    [said] = check_address(name, url)
+
+    assert said.startswith(name) and fault in said and "hunter2" not in said
+
+
+def test_forms_work_behind_a_proxy_that_drops_the_port(env):
+    env["OPTIMIZER_PUBLIC_URL"] = "https://optimizer.example.com:8443"
+    script = """
+from django.conf import settings
+from django.middleware.csrf import CsrfViewMiddleware
+from django.test import RequestFactory
+headers = {"Host": "optimizer.example.com", "Origin": settings.PUBLIC_URL}
+form = {"csrfmiddlewaretoken": "a" * 32}
+request = RequestFactory().post("/", form, secure=True, headers=headers)
+request.COOKIES[settings.CSRF_COOKIE_NAME] = "a" * 32
+assert CsrfViewMiddleware(print).process_view(request, print, (), {}) is None
+"""
+
+    subprocess.run([*MANAGE, "shell", "--no-imports", "-c", script], env=env, check=True)
 
 
 def test_check_deploy_is_clean(env, tmp_path):

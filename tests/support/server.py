@@ -112,7 +112,7 @@ class Server:
 @contextmanager
 def isolated_server(folder):
     """A server that is not yet started. It uses PostgreSQL and Redis if the environment does."""
-    env, name = {}, f"optimizer_{uuid.uuid4().hex}"
+    env, name = {"OPTIMIZER_LOG_FORMAT": "unfiltered"}, f"optimizer_{uuid.uuid4().hex}"
     if database := os.environ.get("DATABASE_URL"):
         with psycopg.connect(database, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")

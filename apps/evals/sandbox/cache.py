@@ -45,8 +45,8 @@ def prepare() -> None:
 def _prepare_in_background() -> None:
     try:
         prepare()
-    except Exception:
-        logger.exception("Python steps wait until the sandbox can be built.")
+    except Exception as error:  # as text, which logs keep: the build sees no trace and no secret
+        logger.exception("Python steps wait until the sandbox can be built. %s", str(error))
         time.sleep(SECONDS_BETWEEN_BUILDS)
     finally:
         _building.release()
