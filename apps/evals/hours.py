@@ -21,6 +21,7 @@ RESULT_KEYS = ("step", "outlet", "is_audit", "simulated")
 
 
 class Hour(Rollup):
+    count = models.BigIntegerField()
     eval = models.ForeignKey(
         "Eval", models.DO_NOTHING, related_name="+", db_constraint=False, db_index=False
     )
@@ -73,7 +74,7 @@ class ResultHour(Hour):
 
     recipe = Recipe(
         tables={"w": "evals_walk", "r": "evals_result"},
-        join="r.walk_id = w.id",
+        where="r.walk_id = w.id",
         keys=HOUR_KEYS | {name: f"r.{name}" for name in RESULT_KEYS},
         sums={
             "calls": "CAST(r.model <> '' AS integer)",

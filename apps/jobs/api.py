@@ -1,16 +1,18 @@
+import json
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
-from ninja import Router, Status
+from ninja import Header, Router, Status
 from ninja.pagination import paginate
 
 from apps.core.text import storable
 from apps.evaluators import catalog
 from apps.evaluators.mapping import Mapping, Source, clean_mapping
 from apps.jobs import decisions, followups, services
+from apps.jobs.idempotency import start_once
 from apps.jobs.models import Contender, Job
 from apps.jobs.report import Report
 from apps.jobs.schemas import (
@@ -23,6 +25,7 @@ from apps.jobs.schemas import (
     NoteOut,
     Refusal,
     ResumeIn,
+    StartHeaders,
 )
 from apps.jobs.spec import Goal, Judging, Selection
 from apps.organizations.api import ApiRequest
@@ -112,8 +115,10 @@ def list_jobs(request: ApiRequest) -> QuerySet[Job]:
 
 
 @router.post("", response={201: JobOut, 402: Refusal})
-def start_job(request: ApiRequest, body: JobIn) -> Status[Any]:
-    return Status(201, _shown(start_as_asked(request.auth, body)))
+def start_job(request: ApiRequest, body: JobIn, headers: Header[StartHeaders]) -> Status[Any]:
+    project, asked = request.auth, json.loads(request.body)
+    job = start_once(project, headers.key, asked, lambda: start_as_asked(project, body))
+    return Status(201, _shown(job))
 
 
 @router.get("/{int:job_id}", response=JobOut)
@@ -161,9 +166,11 @@ def resume_model(request: ApiRequest, job_id: int, body: ResumeIn) -> dict[str, 
 
 
 @router.post("/{int:job_id}/again", response={201: JobOut, 402: Refusal})
-def run_again(request: ApiRequest, job_id: int) -> Status[Any]:
+def run_again(request: ApiRequest, job_id: int, headers: Header[StartHeaders]) -> Status[Any]:
     """A new job with the same settings, on traces that this one has not taken."""
-    return Status(201, _shown(followups.job_run_again(_job(request, job_id))))
+    earlier = _job(request, job_id)
+    job = start_once(request.auth, headers.key, job_id, lambda: followups.job_run_again(earlier))
+    return Status(201, _shown(job))
 
 
 @router.post("/{int:job_id}/decision", response=JobOut)

@@ -51,6 +51,16 @@ class JobIn(JobChange):
     stop_when_decided: bool = False
 
 
+class StartHeaders(Schema):
+    key: str | None = Field(
+        default=None,
+        alias="Idempotency-Key",
+        max_length=255,
+        pattern="^[ -~]+$",
+        description="The same request with the same key returns the job that it first started.",
+    )
+
+
 class ExtendIn(Strict):
     traces: int = Field(ge=1, le=MAX_TRACES, description="At most so many are added.")
 

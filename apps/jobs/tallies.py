@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from django.db.models import OuterRef, QuerySet, Subquery, Sum
 
-from apps.jobs.models import Contender, Revision, Work
-from apps.jobs.outcomes import Outcomes
+from apps.jobs.models import Contender, Outcomes, Revision, Work
 from apps.jobs.summary import ContenderSummary, ModelSummary
 from apps.jobs.totals import model_state
 from apps.providers.outcomes import ADVICE, Reason

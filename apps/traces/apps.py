@@ -6,6 +6,8 @@ class TracesConfig(AppConfig):
     name = "apps.traces"
 
     def ready(self) -> None:
+        from apps.core import rollups
         from apps.traces.schema import install
 
+        rollups.keep(self)
         post_migrate.connect(install, sender=self)

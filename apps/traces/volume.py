@@ -5,7 +5,7 @@ A window runs from `since` up to but not including `until`; either end may be le
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import datetime
 from decimal import Decimal
 from functools import reduce
 from operator import or_
@@ -54,42 +54,26 @@ def total(project: Project, since: Moment = None, until: Moment = None, **only: 
 def by_agent(
     project: Project, since: Moment = None, until: Moment = None, **only: str
 ) -> dict[str, Volume]:
-    return {key[0]: sums for key, sums in _grouped(project, since, until, only, "agent").items()}
-
-
-def by_agent_and_model(
-    project: Project, since: Moment = None, until: Moment = None, **only: str
-) -> dict[tuple[str, str], Volume]:
-    return _grouped(project, since, until, only, "agent", "model")
+    return _grouped(project, since, until, only, "agent")
 
 
 def by_hour(
     project: Project, since: Moment = None, until: Moment = None, **only: str
 ) -> dict[datetime, Volume]:
-    return {key[0]: sums for key, sums in _grouped(project, since, until, only, "hour").items()}
-
-
-def by_day(
-    project: Project, since: Moment = None, until: Moment = None, **only: str
-) -> dict[date, Volume]:
-    """Days in UTC, in order. A day without traces is left out."""
-    days: dict[date, Volume] = defaultdict(Volume)
-    for hour, sums in by_hour(project, since, until, **only).items():
-        days[hour.date()] += sums
-    return dict(days)
+    return _grouped(project, since, until, only, "hour")
 
 
 def agents(project: Project, **only: str) -> dict[str, datetime]:
-    """Here and below: each name with the start of its first trace, earliest first."""
-    return _first_seen(project, "agent", only)
-
-
-def models(project: Project, **only: str) -> dict[str, datetime]:
-    return _first_seen(project, "model", only)
-
-
-def releases(project: Project, **only: str) -> dict[str, datetime]:
-    return _first_seen(project, "release", only)
+    """Each agent with the start of its first trace, earliest first."""
+    where = FINISHED & Q(project=project, **only) & ~Q(agent="")
+    hours = Tally.objects.filter(where, traces__gt=0).values_list("agent").annotate(Min("hour"))
+    found: dict[str, datetime] = {}
+    for some in batched(sorted({hour for _, hour in hours}), HOURS_PER_QUERY):
+        within = reduce(or_, (Q(started_at__range=(hour, tallies.end_of(hour))) for hour in some))
+        firsts = Trace.objects.filter(where, within).values_list("agent")
+        for agent, first in firsts.annotate(first=Min("started_at")).order_by("first", "agent"):
+            found.setdefault(agent, first)
+    return found
 
 
 def baselines(project: Project) -> dict[tuple[str, str], Counter[str]]:
@@ -115,28 +99,15 @@ def period(project: Project, **only: str) -> tuple[datetime, datetime] | None:
 
 
 def _grouped(
-    project: Project, since: Moment, until: Moment, only: dict[str, str], *names: str
+    project: Project, since: Moment, until: Moment, only: dict[str, str], name: str
 ) -> dict[Any, Volume]:
     found: dict[Any, Volume] = defaultdict(Volume)
     rows = tallies.sums(
-        project, since, until, FINISHED & Q(**only), [*names, "status"], list(tallies.FIGURES)
+        project, since, until, FINISHED & Q(**only), [name, "status"], list(tallies.FIGURES)
     )
-    for (*key, status), sums in rows.items():
+    for (key, status), sums in rows.items():
         traces, units = sums["traces"], sums["cost_high"] * COST_SPLIT + sums["cost_low"]
         errored = traces if status == Trace.Status.ERROR else 0
         cost = Decimal(units).scaleb(-MoneyField.PLACES)
-        found[tuple(key)] += Volume(traces, errored, cost, traces - sums["priced"])
+        found[key] += Volume(traces, errored, cost, traces - sums["priced"])
     return dict(found)
-
-
-def _first_seen(project: Project, name: str, only: dict[str, str]) -> dict[str, datetime]:
-    """Tallies tell in which hours to look."""
-    where = FINISHED & Q(project=project, **only) & ~Q(**{name: ""})
-    hours = Tally.objects.filter(where, traces__gt=0).values_list(name).annotate(Min("hour"))
-    found: dict[str, datetime] = {}
-    for some in batched(sorted({hour for _, hour in hours}), HOURS_PER_QUERY):
-        within = reduce(or_, (Q(started_at__range=(hour, tallies.end_of(hour))) for hour in some))
-        firsts = Trace.objects.filter(where, within).values_list(name)
-        for value, first in firsts.annotate(first=Min("started_at")).order_by("first", name):
-            found.setdefault(value, first)
-    return found

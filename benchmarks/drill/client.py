@@ -8,6 +8,7 @@ from http.client import HTTPException
 from tests.support.otlp_bodies import PROTOBUF, as_protobuf
 
 RETRYABLE = (429, 502, 503, 504)  # by OTLP's specification; an exporter drops the rest
+JSON = {"Content-Type": "application/json"}
 NO_ANSWER = "no answer"
 PATIENCE_SECONDS = 300
 
@@ -25,7 +26,9 @@ class Client:
         body = as_protobuf(*spans)
         for _ in self._tries():
             self.is_exporting = True
-            status, reply = self._once("OTLP", "POST", "/v1/traces", body, PROTOBUF)
+            status, reply = self._once(
+                "OTLP", "POST", "/v1/traces", body, {"Content-Type": PROTOBUF}
+            )
             self.is_exporting = False
             if status == 200:
                 assert not reply, f"Spans were rejected: {reply}"
@@ -38,12 +41,16 @@ class Client:
                 return json.loads(reply)
         return None
 
-    def create(self, path, body, exists=lambda: False):
-        """A request with no answer may have been carried out, so it looks before it asks again."""
+    def create(self, path, body, *, key=None, exists=lambda: False):
+        """A request with no answer may have been carried out.
+
+        Where the route takes no idempotency key, it looks before it asks again.
+        """
+        content, headers = json.dumps(body).encode(), {"Idempotency-Key": key} if key else {}
         for number in self._tries():
             if number and exists():
                 return
-            if self._once("API", "POST", f"/api/v1{path}", json.dumps(body).encode())[0] == 201:
+            if self._once("API", "POST", f"/api/v1{path}", content, JSON | headers)[0] == 201:
                 return
 
     def _tries(self):
@@ -54,9 +61,9 @@ class Client:
             time.sleep(0.5)
         raise TimeoutError(f"The server took no request for {PATIENCE_SECONDS} s.")
 
-    def _once(self, interface, method, path, body=None, content_type="application/json"):
+    def _once(self, interface, method, path, body=None, headers=JSON):
         try:
-            status, reply = self.send(method, path, body, {"Content-Type": content_type})
+            status, reply = self.send(method, path, body, dict(headers))
         except (OSError, HTTPException):
             status, reply = NO_ANSWER, b""
         self.statuses[interface, status] += 1

@@ -68,15 +68,11 @@ class Workload:
 
     def submit(self, keep=0):
         """Start the oldest finished wave's job, unless only `keep` are left. Say if it did."""
-
-        def exists():
-            return any(job["name"] == agent for job in self.client.get("/jobs")["items"])
-
         with self.submitting:
             if len(self.ready) <= keep:
                 return False
             agent = self.ready.popleft()
-            self.client.create("/jobs", script.job(agent), exists)
+            self.client.create("/jobs", script.job(agent), key=agent)
             self.jobs.append(agent)
             return True
 
@@ -88,7 +84,7 @@ class Workload:
             self.client.create(
                 self.rescores,
                 {"filters": [{"field": "agent", "op": "is", "value": waiting[0]}]},
-                lambda: self.client.get(self.rescores)["count"] > len(self.rescored),
+                exists=lambda: self.client.get(self.rescores)["count"] > len(self.rescored),
             )
             self.rescored.append(waiting[0])
 

@@ -4,6 +4,7 @@ from django.db import connection as database
 from django.db import transaction
 
 from apps.billing import books, ledger
+from apps.billing.models import LedgerEntry, Statement
 from apps.jobs.services import job_delete
 from apps.traces.deletion import traces_delete
 from tests.support.append_only import drop_triggers
@@ -56,7 +57,7 @@ TAMPERING = {
 
 
 def test_it_fails_on_each_tampered_row(project, traces, capsys):
-    drop_triggers("billing_ledgerentry", "billing_statement")
+    drop_triggers(LedgerEntry, Statement)
     for sql, words in TAMPERING.items():
         with pytest.raises(CommandError, match="1 of 1"), transaction.atomic():
             database.cursor().execute(sql)

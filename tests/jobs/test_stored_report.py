@@ -8,14 +8,13 @@ from django.db import connection as database
 from django.test.utils import CaptureQueriesContext
 
 from apps.jobs import decisions, followups, stored, tallies, tasks
-from apps.jobs.models import Job, ReportPart
-from apps.jobs.outcomes import Outcomes
+from apps.jobs.models import Job, Outcomes, ReportPart
 from apps.jobs.report import Report
 from apps.jobs.results import model_results
 from apps.jobs.services import job_delete
 from apps.jobs.summary import ModelSummary
 from apps.traces.deletion import traces_delete
-from tests.support.jobs import finish, start
+from tests.support.jobs import edit, finish, start
 from tests.support.scored import add_numbered, score_by
 
 
@@ -111,6 +110,31 @@ def test_a_sum_that_a_change_overtook_is_not_kept(job, monkeypatch):
         stored.catch_up(job.current())
 
     assert read(job).results[1].tally == (1, 5, 0)
+
+
+def test_an_earlier_version_is_summed_once_while_the_job_runs(project, job):
+    finish(job)
+    followups.job_extend(job, 3)
+    first, seen = job.revisions.get(number=1), []
+    scored = first.judgements().filter(contender__position=1)
+    for change in [
+        lambda: None,
+        lambda: decisions.judgement_correct(scored.first(), 0, user=None),
+        lambda: traces_delete(project, [scored.last().case.trace_id]),
+    ]:
+        change()
+
+        assert read(job, first).results == afresh(job, first) not in seen
+        with mock.patch.object(stored, "sum_up", side_effect=AssertionError):
+            seen.append(read(job, first).results)
+    assert Job.objects.get().state == "running"
+
+
+def test_an_earlier_version_that_still_gains_results_is_not_kept(job):
+    edit(job, sampling=1.0)
+
+    assert read(job, job.revisions.get(number=1)).results[1].scored == 0
+    assert not ReportPart.objects.filter(name="summary").exists()
 
 
 def test_an_ended_jobs_page_and_api_read_no_scores_but_those_shown(web, api, job):

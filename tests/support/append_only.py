@@ -1,6 +1,7 @@
 import pytest
-from django.db import connection
 from django.db.backends.sqlite3.base import DatabaseOperations
+
+from apps.core import triggers
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -23,12 +24,7 @@ def flush_past_triggers():
         yield
 
 
-def drop_triggers(*tables):
+def drop_triggers(*models):
     """To tamper with append-only rows, inside a transaction that is rolled back."""
-    with connection.cursor() as cursor:
-        for table in tables:
-            if connection.vendor == "sqlite":
-                cursor.execute(f"DROP TRIGGER {table}_no_update")
-                cursor.execute(f"DROP TRIGGER {table}_no_delete")
-            else:
-                cursor.execute(f"DROP TRIGGER no_change ON {table}")
+    for model in models:
+        assert triggers.install(model, [], "default")

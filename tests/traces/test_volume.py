@@ -6,11 +6,12 @@ from datetime import timedelta, timezone
 from decimal import Decimal
 
 import pytest
+from django.core.management.sql import emit_post_migrate_signal
 from django.db import connection, transaction
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from apps.traces import schema, volume
+from apps.traces import volume
 from apps.traces.deletion import traces_delete
 from apps.traces.models import Tally, Trace
 from apps.traces.volume import Volume
@@ -63,13 +64,12 @@ def test_sums_agree_with_the_traces(project, other_project, rows, change, window
         inside = [t for t in finished if (since or t.started_at) <= t.started_at < (until or START)]
         for read, key in [
             (volume.by_agent, lambda trace: trace.agent),
-            (volume.by_agent_and_model, lambda trace: (trace.agent, trace.model)),
-            (volume.by_day, lambda trace: trace.started_at.date()),
+            (volume.by_hour, lambda t: t.started_at.replace(minute=0, second=0, microsecond=0)),
         ]:
             assert read(project, since, until, **only) == one_by_one(inside, key)
         assert volume.total(project, since, until, **only) == one_by_one(inside, bool)[True]
-    firsts = {trace.release: trace.started_at for trace in finished[::-1] if trace.release}
-    assert volume.releases(project, **only) == firsts
+    firsts = {trace.agent: trace.started_at for trace in finished[::-1] if trace.agent}
+    assert volume.agents(project, **only) == firsts
     ends = (finished[0].started_at, finished[-1].started_at) if finished else None
     assert volume.period(project, **only) == ends
 
@@ -85,8 +85,8 @@ def test_traces_that_were_there_before_the_tallies_are_counted_once(project):
     add_traces(project, 3)
     Tally.objects.all().delete()
     connection.check_constraints()  # PostgreSQL alters no table that has checks pending
-    schema.install("default")
-    schema.install("default")
+    for _ in range(2):
+        emit_post_migrate_signal(0, False, "default")
     assert volume.total(project).traces == 3
 
 

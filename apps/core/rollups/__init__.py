@@ -1,8 +1,7 @@
 """Counts and sums of a large table, which triggers keep in step with it.
 
 They change in the statement that changes the rows, so they are exact at every moment, and no way
-of writing a row can forget them. Writers of one rollup row must hold a common lock, or they may
-deadlock: give a rollup a key, such as the eval, whose lock they already take.
+of writing a row can forget them.
 """
 
 from typing import Any, ClassVar
@@ -11,6 +10,7 @@ from django.apps import AppConfig
 from django.db import DEFAULT_DB_ALIAS, connections, models, transaction
 from django.db.models.signals import post_migrate, pre_migrate
 
+from apps.core import triggers
 from apps.core.rollups import postgresql, sqlite
 from apps.core.rollups.recipe import Recipe
 
@@ -18,21 +18,23 @@ DIALECTS: dict[str, Any] = {"postgresql": postgresql, "sqlite": sqlite}
 
 
 class Rollup(models.Model):
-    """It needs a unique constraint on its recipe's keys."""
+    """It has a column for each of its recipe's keys and amounts. Only the triggers write it."""
 
     recipe: ClassVar[Recipe]
-    count = models.BigIntegerField()  # a row goes when this falls to 0
 
     class Meta:
         abstract = True
 
     @classmethod
     def refill(cls, using: str = DEFAULT_DB_ALIAS) -> None:
-        """After rows were loaded with the triggers off."""
+        """After rows were written with the triggers off."""
         table, connection = cls._meta.db_table, connections[using]
+        recipe = cls.recipe.spelt(DIALECTS[connection.vendor].HOUR)
         with transaction.atomic(using), connection.cursor() as cursor:
+            if connection.vendor == "postgresql":  # a row written meanwhile could count twice
+                cursor.execute(f"LOCK {', '.join(recipe.tables.values())} IN SHARE MODE")
             cursor.execute(f"DELETE FROM {table}")
-            cursor.execute(cls.recipe.spelt(DIALECTS[connection.vendor].HOUR).fill(table))
+            cursor.execute(recipe.insert(table, recipe.whole()))
 
 
 def keep(app: AppConfig) -> None:
@@ -41,27 +43,26 @@ def keep(app: AppConfig) -> None:
     post_migrate.connect(_install, sender=app)
 
 
-def _rollups(app: AppConfig, using: str) -> list[type[Rollup]]:
-    tables = connections[using].introspection.table_names()  # it may be migrated only in part
-    return [m for m in app.get_models() if issubclass(m, Rollup) and m._meta.db_table in tables]
+def _rollups(app: AppConfig) -> list[type[Rollup]]:
+    return [model for model in app.get_models() if issubclass(model, Rollup)]
 
 
 def _remove(sender: AppConfig, using: str, plan: list[Any], **kwargs: Any) -> None:
     """SQLite cannot alter a table that another table's trigger names."""
     if plan and connections[using].vendor == "sqlite":
-        for model in _rollups(sender, using):
+        for model in _rollups(sender):
             with transaction.atomic(using), connections[using].cursor() as cursor:
-                for sql in sqlite.drops(model._meta.db_table, model.recipe):
-                    cursor.execute(sql)
-                cursor.execute(f"DELETE FROM {model._meta.db_table}")
+                triggers.install(model, [], using)
+                cursor.execute(sqlite.drop_index(model._meta.db_table))
 
 
 def _install(sender: AppConfig, using: str, **kwargs: Any) -> None:
+    """Where a trigger was missing, or had another recipe, the sums cannot be trusted."""
     dialect = DIALECTS[connections[using].vendor]
-    for model in _rollups(sender, using):
-        table, recipe = model._meta.db_table, model.recipe.spelt(dialect.HOUR)
-        with transaction.atomic(using), connections[using].cursor() as cursor:
-            for sql in dialect.triggers(table, recipe):
-                cursor.execute(sql)
-            if not model._default_manager.using(using).exists():
-                model.refill(using)
+    for model in _rollups(sender):
+        if triggers.has_table(model, using):
+            wanted = dialect.triggers(model._meta.db_table, model.recipe.spelt(dialect.HOUR))
+            with transaction.atomic(using):
+                has_changed = triggers.install(model, wanted, using)
+                if has_changed or not model._default_manager.using(using).exists():
+                    model.refill(using)

@@ -1,5 +1,7 @@
 from django.db import models
 
+from apps.core.rollups import Rollup
+from apps.core.rollups.recipe import Recipe
 from apps.organizations.models import Project
 
 # What traces are tallied by, besides their project and hour. Traces have columns of these names.
@@ -9,8 +11,8 @@ TALLIED = ("agent", "model", "release", "status", "unreplayable", "final_unrepla
 COST_SPLIT = 10**9
 
 
-class Tally(models.Model):
-    """The original traces of one hour that are alike. Only the triggers in `schema` write it.
+class Tally(Rollup):
+    """The original traces of one hour that are alike.
 
     Several rows may share a key, and some of them be negative: only their sums mean anything.
     """
@@ -31,6 +33,20 @@ class Tally(models.Model):
     priced = models.IntegerField()
     cost_high = models.BigIntegerField()
     cost_low = models.BigIntegerField()
+
+    recipe = Recipe(
+        tables={"t": "traces_trace"},
+        where="t.replay_of_id IS NULL",
+        keys={"project_id": "t.project_id", "hour": "HOUR(t.started_at)"}
+        | {name: f"t.{name}" for name in TALLIED},
+        count="traces",
+        sums={
+            "priced": "CAST(t.cost IS NOT NULL AS integer)",
+            "cost_high": f"COALESCE(t.cost, 0) / {COST_SPLIT}",
+            "cost_low": f"COALESCE(t.cost, 0) % {COST_SPLIT}",
+        },
+        under_lock=False,
+    )
 
     class Meta:
         indexes = [models.Index(fields=["project", "hour", "agent"], name="tally_hour")]

@@ -9,6 +9,7 @@ KEYS = ("contender_id", "state", "error", "replay_failed")
 class Outcomes(Rollup):
     """Of each snapshot's work: what was scored, skipped or failed, or waits after a failure."""
 
+    count = models.BigIntegerField()
     snapshot_id = models.BigIntegerField()
     evaluator_id = models.BigIntegerField()  # 0 for replays
     contender_id = models.BigIntegerField()
@@ -19,7 +20,7 @@ class Outcomes(Rollup):
 
     recipe = Recipe(
         tables={"w": "jobs_work", "s": "jobs_snapshot_cases"},
-        join="s.case_id = w.case_id"
+        where="s.case_id = w.case_id"
         " AND (w.score IS NOT NULL OR w.error <> '' OR w.state IN ('errored', 'skipped'))",
         keys={"snapshot_id": "s.snapshot_id", "evaluator_id": "COALESCE(w.evaluator_id, 0)"}
         | {name: f"w.{name}" for name in KEYS},

@@ -1,0 +1,31 @@
+import uuid
+
+from django.db import models
+
+from apps.core.fields import JSONTextField
+from apps.jobs.models.job import Job
+from apps.organizations.models import Project, User
+
+
+class Draft(models.Model):
+    """What has been entered in the wizard, or in the edit of a job."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
+    user = models.ForeignKey(User, models.CASCADE, related_name="+")
+    editing = models.ForeignKey(Job, models.CASCADE, null=True, related_name="+")
+    # Set on submit, so that a second click finds the job instead of starting another.
+    submitted = models.ForeignKey(Job, models.CASCADE, null=True, related_name="+")
+    data = JSONTextField(default=dict)
+
+
+class StartRequest(models.Model):
+    """An API request with an Idempotency-Key, so that its retry finds the job that it started."""
+
+    job = models.OneToOneField(Job, models.CASCADE, related_name="+")
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
+    key = models.CharField(max_length=255)
+    digest = models.CharField(max_length=64)  # of what it asked for
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "key"], name="one_job_per_key")]
