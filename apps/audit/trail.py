@@ -1,5 +1,6 @@
 """Write the record of a change in the transaction that makes it."""
 
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
@@ -38,6 +39,22 @@ def register(model: type[Model], kind: str, **options: Any) -> None:
     model.save_base = save_and_record  # type: ignore[method-assign, assignment]
     if rule.deleted:
         pre_delete.connect(_record_deletion, sender=model)
+
+
+def register_part(
+    model: type[Model], whole: type[Model], of: Callable[[Any], Model], **options: Any
+) -> None:
+    """For rows that the log tells as changes to the object that they are part `of`."""
+    rule = RULES[whole]
+    register(
+        model,
+        rule.kind,
+        within=lambda row: rule.within(of(row)),
+        name=lambda row: rule.name(of(row)),
+        part_of=of,
+        deleted=None,  # they go with the whole, whose deletion is recorded
+        **options,
+    )
 
 
 def record(

@@ -31,34 +31,26 @@ audit.register(
     fields=["name", "paused"],
     created=None,  # its first version tells more
 )
-audit.register(
+audit.register_part(
     Version,
-    "eval",
-    within=lambda row: row.eval.project,
-    name=lambda row: row.eval.name,
-    part_of=lambda row: row.eval,
+    Eval,
+    of=lambda row: row.eval,
     details=_set_up,
     previous=lambda row: row.eval.versions.filter(number=row.number - 1).first(),
     created=lambda row: "created" if row.number == 1 else "saved a version of",
-    deleted=None,
 )
-audit.register(
+audit.register_part(
     Rescore,
-    "eval",
-    within=lambda row: row.eval.project,
-    name=lambda row: row.eval.name,
-    part_of=lambda row: row.eval,
+    Eval,
+    of=lambda row: row.eval,
     fields=["state"],
     details=lambda row: {"Version": row.version.number, "Traces": row.total},
     created="started a re-score of",
-    deleted=None,
 )
-audit.register(
+audit.register_part(
     Correction,
-    "eval",
-    within=lambda row: row.walk.eval.project,
-    name=lambda row: row.walk.eval.name,
-    part_of=lambda row: row.walk.eval,
+    Eval,
+    of=lambda row: row.walk.eval,
     details=lambda row: {
         "Walk": row.walk_id,
         "Step": row.step or "Ending",
@@ -66,5 +58,4 @@ audit.register(
         "Corrected to": as_text(row.value),
     },
     created="corrected a result of",
-    deleted=None,
 )

@@ -17,15 +17,12 @@ audit.register(
     name=lambda row: row.name,
     fields=["name", "description", "archived"],
 )
-audit.register(
+audit.register_part(
     TemplateVersion,
-    "template",
-    within=lambda row: row.template.project,
-    name=lambda row: row.template.name,
-    part_of=lambda row: row.template,
+    Template,
+    of=lambda row: row.template,
     fields=["prompt", "score_min", "score_max", "higher_is_better"],
     details=lambda row: {"Judge": str(entry_of(row).judge or ""), "Version": row.number},
     previous=lambda row: row.template.versions.filter(number=row.number - 1).first(),
     created="saved a version of",
-    deleted=None,
 )

@@ -33,23 +33,18 @@ audit.register(
     created=None,  # its first revision tells more
 )
 # A revision holds the evaluator and the sample, so each start and edit makes one.
-audit.register(
+audit.register_part(
     Revision,
-    "job",
-    within=lambda row: row.job.project,
-    name=lambda row: row.job.name,
-    part_of=lambda row: row.job,
+    Job,
+    of=lambda row: row.job,
     details=_set_up,
     previous=lambda row: row.job.revisions.filter(number=row.number - 1).first(),
     created=lambda row: "started" if row.number == 1 else "edited",
-    deleted=None,
 )
-audit.register(
+audit.register_part(
     Correction,
-    "job",
-    within=lambda row: row.case.job.project,
-    name=lambda row: row.case.job.name,
-    part_of=lambda row: row.case.job,
+    Job,
+    of=lambda row: row.case.job,
     details=lambda row: {
         "Trace": row.case.trace.external_id,
         "Model": row.contender.label,
@@ -57,15 +52,11 @@ audit.register(
         "Score": row.score,
     },
     created="checked",
-    deleted=None,
 )
-audit.register(
+audit.register_part(
     DecisionRecord,
-    "job",
-    within=lambda row: row.job.project,
-    name=lambda row: row.job.name,
-    part_of=lambda row: row.job,
+    Job,
+    of=lambda row: row.job,
     details=lambda row: {"Recommendation": row.headline, "Model": row.model, "Why": row.why},
     created=lambda row: row.outcome,
-    deleted=None,
 )

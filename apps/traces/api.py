@@ -6,6 +6,7 @@ from django.core.exceptions import ValidationError
 from django.shortcuts import get_object_or_404
 from ninja import Field, Query, Router, Schema, Status
 
+from apps.core.paging import Part
 from apps.core.text import storable
 from apps.organizations.api import ApiRequest
 from apps.traces.calls import model_calls
@@ -19,13 +20,11 @@ from apps.traces.store import load_spans
 router = Router(tags=["Traces"])
 
 
-class Selection(Schema):
+class Selection(Part):
     agent: str = ""
     model: str = ""
     filter: str = Field("[]", description="A JSON list of conditions: field, op, value and key.")
     q: str = Field("", description="Text to search for.")
-    limit: int = Field(100, ge=1, le=1000)
-    offset: int = Field(0, ge=0, le=10**12)
 
 
 class Measures(Schema):

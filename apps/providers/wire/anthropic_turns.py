@@ -5,6 +5,7 @@ from typing import Any
 from apps.providers.chat import Message, Part
 from apps.providers.wire import base
 from apps.providers.wire.base import Json
+from apps.providers.wire.turn_taking import Turn, add_turn, enclosed
 
 IMAGE_TYPES = {"image/gif", "image/jpeg", "image/png", "image/webp"}
 
@@ -13,7 +14,7 @@ def split(messages: list[Message], notes: list[str]) -> tuple[list[str], list[Js
     """The system prompts, and the turns."""
     ids = base.CallIds(messages)
     system: list[str] = []
-    turns: list[Json] = []
+    turns: list[Turn] = []
     for index, message in enumerate(messages):
         role = "assistant" if message["role"] == "assistant" else "user"
         blocks = _blocks(message, notes)
@@ -31,20 +32,14 @@ def split(messages: list[Message], notes: list[str]) -> tuple[list[str], list[Js
             system += [block["text"] for block in blocks]
             if turns:
                 notes.append("Moved a later system message to the start")
-        elif turns and turns[-1]["role"] == role:
-            turns[-1]["content"] += blocks
         else:
-            turns.append({"role": role, "content": blocks})
-    if not turns or turns[0]["role"] != "user":
-        turns.insert(0, _user("Begin.", notes))
-    if turns[-1]["role"] != "user":  # it would be a prefill, which newer models refuse
-        turns.append(_user("Continue.", notes))
-    return system, turns
+            add_turn(turns, role, blocks)
 
+    def filler(text: str, is_first: bool) -> Json:
+        notes.append(f"Added the user message “{text}”, since the provider needs one there")
+        return {"type": "text", "text": text}
 
-def _user(text: str, notes: list[str]) -> Json:
-    notes.append(f"Added the user message “{text}”, since the provider needs one there")
-    return {"role": "user", "content": [{"type": "text", "text": text}]}
+    return system, [{"role": role, "content": blocks} for role, blocks in enclosed(turns, filler)]
 
 
 def _blocks(message: Message, notes: list[str]) -> list[Json]:

@@ -4,6 +4,7 @@ from apps.core.text import as_text
 from apps.providers.chat import Message, ToolCall, pair_tool_results
 from apps.providers.wire import base
 from apps.providers.wire.base import Json
+from apps.providers.wire.turn_taking import Turn, add_turn, enclosed
 
 IMAGE_FORMATS = {f"image/{name}": name for name in ("png", "jpeg", "gif", "webp")}
 IMAGE_FORMATS["image/jpg"] = "jpeg"
@@ -23,7 +24,7 @@ def turns(messages: list[Message], notes: list[str], *, has_tools: bool) -> list
     if not as_blocks and any(m["role"] == "tool" or m.get("tool_calls") for m in messages):
         notes.append("Sent earlier tool calls and results as text")
     ids = base.CallIds(messages)
-    sent: list[Json] = []
+    sent: list[Turn] = []
     for index, message in enumerate(messages):
         blocks = _blocks(message, notes)
         if message["role"] == "tool":
@@ -39,18 +40,13 @@ def turns(messages: list[Message], notes: list[str], *, has_tools: bool) -> list
                 if as_blocks
                 else {"text": f"Tool call: {call['name']}({as_text(call['arguments'])})"}
             )
-        role = "assistant" if message["role"] == "assistant" else "user"
-        if sent and sent[-1]["role"] == role:
-            sent[-1]["content"] += blocks
-        elif blocks:
-            sent.append({"role": role, "content": blocks})
-    if not sent or sent[0]["role"] != "user":
-        notes.append("Added a user message at the start")
-        sent.insert(0, {"role": "user", "content": [{"text": "Begin."}]})
-    if sent[-1]["role"] != "user":
-        notes.append("Added a user message at the end")
-        sent.append({"role": "user", "content": [{"text": "Continue."}]})
-    return sent
+        add_turn(sent, "assistant" if message["role"] == "assistant" else "user", blocks)
+
+    def filler(text: str, is_first: bool) -> Json:
+        notes.append(f"Added a user message at the {'start' if is_first else 'end'}")
+        return {"text": text}
+
+    return [{"role": role, "content": blocks} for role, blocks in enclosed(sent, filler)]
 
 
 def _blocks(message: Message, notes: list[str]) -> list[Json]:

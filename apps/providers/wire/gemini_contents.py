@@ -7,6 +7,7 @@ from apps.core.text import maybe_json
 from apps.providers.chat import Message, Part, ToolCall
 from apps.providers.wire import base
 from apps.providers.wire.base import Json
+from apps.providers.wire.turn_taking import Turn, add_turn, enclosed
 
 # Gemini signs its own calls, and takes this for those that it did not make.
 UNSIGNED = b64encode(b"skip_thought_signature_validator").decode()
@@ -15,7 +16,7 @@ UNSIGNED = b64encode(b"skip_thought_signature_validator").decode()
 def conversation(messages: list[Message], notes: list[str]) -> Json:
     ids = base.CallIds(messages)
     system: list[Json] = []
-    turns: list[tuple[str, list[Json]]] = []
+    turns: list[Turn] = []
     for index in _in_order_of_calls(messages, ids):
         message = messages[index]
         role, parts = message["role"], _parts(message, notes)
@@ -29,19 +30,17 @@ def conversation(messages: list[Message], notes: list[str]) -> Json:
         for number, call in enumerate(message.get("tool_calls", [])):
             signature = {} if number else {"thoughtSignature": UNSIGNED}
             parts.append({"functionCall": _call(call, notes), **signature})
-        if turns and turns[-1][0] == role:
-            turns[-1][1].extend(parts)
-        elif parts:
-            turns.append((role, parts))
-    if not turns or turns[0][0] != "user":
-        turns.insert(0, ("user", [{"text": "Begin."}]))
-        notes.append("Added a first user message, which Gemini requires")
-    if turns[-1][0] == "assistant":
-        turns.append(("user", [{"text": "Continue."}]))
-        notes.append("Added a last user message, which Gemini requires")
+        add_turn(turns, role, parts)
+
+    def filler(text: str, is_first: bool) -> Json:
+        notes.append(
+            f"Added a {'first' if is_first else 'last'} user message, which Gemini requires"
+        )
+        return {"text": text}
+
     contents = [
         {"role": "model" if role == "assistant" else "user", "parts": parts}
-        for role, parts in turns
+        for role, parts in enclosed(turns, filler)
     ]
     return {"contents": contents} | ({"systemInstruction": {"parts": system}} if system else {})
 
