@@ -29,3 +29,44 @@ document.addEventListener("focusin", (event) => {
   const list = picker.querySelectorAll("datalist")[picker.querySelector("select").selectedIndex];
   if (list) picker.querySelector("input").setAttribute("list", list.id);
 });
+
+// Escape closes a menu, as does moving on from it.
+document.addEventListener("keyup", (event) => {
+  for (const menu of document.querySelectorAll("details.menu[open]")) {
+    if (!menu.contains(event.target)) menu.open = false;
+    else if (event.key === "Escape") {
+      menu.open = false;
+      menu.querySelector("summary").focus();
+    }
+  }
+});
+
+// A region that refreshes itself keeps the reader's place: selection, focus, folds and scrolling.
+function landmarks(region) {
+  const found = new Map();
+  for (const element of region?.querySelectorAll("a, button, summary, details, .table") ?? []) {
+    let key = element.tagName + (element.href ?? element.form?.action ?? "");
+    while (found.has(key)) key += "+";
+    found.set(key, element);
+  }
+  return found;
+}
+
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  const region = detail.target;
+  if (!region.id || !detail.requestConfig.elt.matches("[hx-trigger^=every]")) return;
+  const selection = getSelection();
+  if (!selection.isCollapsed && region.contains(selection.anchorNode)) detail.shouldSwap = false;
+  const focused = document.activeElement;
+  const before = [...landmarks(region)].map(([key, element]) => [key, element, element.scrollLeft]);
+  queueMicrotask(() => {
+    const after = landmarks(document.getElementById(region.id));
+    for (const [key, old, scrollLeft] of before) {
+      const fresh = after.get(key);
+      if (!fresh) continue;
+      if (old.matches("details")) fresh.open = old.open;
+      if (scrollLeft) fresh.scrollLeft = scrollLeft;
+      if (old === focused) fresh.focus({ preventScroll: true });
+    }
+  });
+});
