@@ -113,15 +113,13 @@ def _reason(result: ModelResult, *, chosen: bool) -> str:
 
 
 def _scores(result: ModelResult, comma: str = "") -> str:
-    if not result.pairs:
-        return f"{result.label}{comma} itself failed on all {len(result.forfeits):,} traces"
-    own, theirs = (fmean(pair[i].score for pair in result.pairs) for i in (0, 1))
+    if not result.paired:
+        return f"{result.label}{comma} itself failed on all {result.forfeits:,} traces"
+    own, theirs = map(fmean, result.pairs("score"))
     shared = (
-        ""
-        if len(result.pairs) == result.n
-        else f" on the {len(result.pairs):,} traces scored for both"
+        "" if result.paired == result.n else f" on the {result.paired:,} traces scored for both"
     )
-    counts = {"more": len(result.forfeits) - result.recovered, "until retried": result.recovered}
+    counts = {"more": result.forfeits - result.recovered, "until retried": result.recovered}
     if failures := [f"on {count:,} {words}" for words, count in counts.items() if count]:
         shared += f" but itself failed {' and '.join(failures)}"
     return f"{result.label}{comma} scores {own:.2f} against the baseline's {theirs:.2f}{shared}"

@@ -5,20 +5,24 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 from statistics import fmean, median
+from sys import intern
 from typing import TYPE_CHECKING, Any
 
 from django.db.models import Count
 
-from apps.jobs.costs import total
+from apps.jobs.judgements import Judged, Judgements, mean_cost
 from apps.jobs.models import Job, Revision, Work
 from apps.jobs.spec import Goal
 from apps.jobs.stats.rules import MAX_DROPPED, Interval, Verdict, t_interval
-from apps.jobs.totals import Judged, Totals
+from apps.jobs.totals import Totals
 from apps.providers.outcomes import MODEL_FAULTS
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from apps.jobs.stats.betting import Evidence
 
+CHUNK = 5000
 BINS = 11  # so that tenths of the scale fall in the middle of one each
 
 
@@ -31,60 +35,101 @@ class ModelResult(Totals):
     conversations: dict[int, str] = field(default_factory=dict)  # by case, where there is one
     revision: Revision | None = None
 
+    @property
+    def _theirs(self) -> Judgements:
+        return self.baseline.judged if self.baseline else Judgements()
+
     @cached_property
-    def pairs(self) -> list[tuple[Judged, Judged]]:
+    def _shared(self) -> "tuple[NDArray[Any], NDArray[Any]]":
+        import numpy as np
+
+        own, theirs = self.judged["case"], self._theirs["case"]
+        return np.isin(own, theirs), np.isin(theirs, own)
+
+    def pairs(self, column: str) -> "tuple[NDArray[Any], NDArray[Any]]":
         """Its own and the baseline's, for the traces on which both were scored."""
-        theirs = self.baseline.judged if self.baseline else {}
-        return [(own, theirs[case]) for case, own in self.judged.items() if case in theirs]
+        own, theirs = self._shared
+        return self.judged[column][own], self._theirs[column][theirs]
 
     @property
     def paired(self) -> int:
-        return len(self.pairs)
+        return len(self.gains)
 
     @cached_property
     def score_bins(self) -> Counter[int]:
-        low, width = self.rubric.score_min, self.rubric.width
-        shares = ((each.score - low) / width for each in self.judged.values())
-        return Counter(int(share * (BINS - 1) + 0.5 + 1e-9) for share in shares)
+        shares = (self.judged["score"] - self.rubric.score_min) / self.rubric.width
+        return Counter((shares * (BINS - 1) + 0.5 + 1e-9).astype(int).tolist())
 
     @cached_property
-    def gains(self) -> list[float]:
+    def gains(self) -> "NDArray[Any]":
         """By how much it beat the baseline on each trace, whichever way the scale runs."""
-        return [self.rubric.gain(own.score - theirs.score) for own, theirs in self.pairs]
+        own, theirs = self.pairs("score")
+        return (own - theirs) * self.rubric.gain(1)
+
+    def _have_forfeited(self, cases: "NDArray[Any]") -> "NDArray[Any]":
+        import numpy as np
+
+        return np.isin(cases, list(self.forfeited))
 
     @cached_property
-    def verdict_gains(self) -> dict[int, float]:
-        """By case. Where it refused or broke off, it counts as having got the worst score."""
-        theirs, rubric = self.baseline.judged if self.baseline else {}, self.rubric
+    def _counted(self) -> "NDArray[Any]":
+        return self._shared[1] | self._have_forfeited(self._theirs["case"])
+
+    @cached_property
+    def verdict_cases(self) -> "NDArray[Any]":
+        """Those that the verdict rests on, in order."""
+        return self._theirs["case"][self._counted]
+
+    @cached_property
+    def verdict_gains(self) -> "NDArray[Any]":
+        """For each of them. Where it refused or broke off, it counts as having got the worst."""
+        theirs, rubric = self._theirs["score"], self.rubric
         worst = rubric.score_min if rubric.higher_is_better else rubric.score_max
-        own = {c: j.score for c, j in self.judged.items()} | dict.fromkeys(self.forfeited, worst)
-        return {c: rubric.gain(score - theirs[c].score) for c, score in own.items() if c in theirs}
+        own = theirs.copy()
+        own[self._shared[1]] = self.pairs("score")[0]
+        own[self._have_forfeited(self._theirs["case"])] = worst
+        return (own - theirs)[self._counted] * rubric.gain(1)
+
+    def among(self, cases: list[int]) -> "NDArray[Any]":
+        """The places in `verdict_gains` of those of these cases that it has."""
+        import numpy as np
+
+        wanted, known = np.array(cases, int), self.verdict_cases
+        places = known.searchsorted(wanted)
+        return places[places < known.searchsorted(wanted, "right")]
+
+    def evidence(self, places: Any, comparisons: int) -> "Evidence":
+        from apps.jobs.stats.betting import Evidence
+
+        talks = [self.conversations.get(case, case) for case in self.verdict_cases[places].tolist()]
+        shares = self.verdict_gains[places] / self.rubric.width
+        return Evidence.of(shares.tolist(), talks, comparisons)
 
     @property
     def regressions(self) -> int:
-        return sum(gain < 0 for gain in self.verdict_gains.values())
+        return int((self.verdict_gains < 0).sum())
 
     @property
     def has_forfeits(self) -> bool:
         return bool(self.forfeited)
 
     @property
-    def forfeits(self) -> list[float]:
-        return [gain for case, gain in self.verdict_gains.items() if case in self.forfeited]
+    def forfeits(self) -> int:
+        return int(self._have_forfeited(self.verdict_cases).sum())
 
     @property
     def recovered(self) -> int:
         """How many of `forfeits` have a score from a later try."""
-        return sum(case in self.judged and case in self.verdict_gains for case in self.forfeited)
+        return int(self._have_forfeited(self.pairs("case")[0]).sum())
 
     @property
     def dropped(self) -> int:
         """Traces that a failure of the judge or the transport, on either side, left unpaired."""
         return self.attempted - len(self.verdict_gains) if self.baseline else 0
 
-    @property
+    @cached_property
     def gain(self) -> float | None:
-        return fmean(self.gains) if self.gains else None
+        return fmean(self.gains) if self.paired else None
 
     @property
     def difference(self) -> float | None:
@@ -93,18 +138,14 @@ class ModelResult(Totals):
 
     @property
     def tally(self) -> tuple[int, int, int]:
-        better, worse = sum(g > 0 for g in self.gains), sum(g < 0 for g in self.gains)
-        return better, len(self.gains) - better - worse, worse
+        better, worse = int((self.gains > 0).sum()), int((self.gains < 0).sum())
+        return better, self.paired - better - worse, worse
 
     @cached_property
     def _evidence(self) -> "Evidence | None":
-        gains = self.verdict_gains
-        if not gains or self.dropped > MAX_DROPPED * self.attempted:
+        if not len(self.verdict_gains) or self.dropped > MAX_DROPPED * self.attempted:
             return None
-        from apps.jobs.stats.betting import Evidence
-
-        shares = [gain / self.rubric.width for gain in gains.values()]
-        return Evidence.of(shares, [self.conversations.get(c, c) for c in gains], self.comparisons)
+        return self.evidence(slice(None), self.comparisons)
 
     @cached_property
     def verdict(self) -> Verdict | None:
@@ -141,7 +182,7 @@ class ModelResult(Totals):
     @cached_property
     def verdict_gain(self) -> float | None:
         """`gain` with its own failures counted, which is what the verdict's interval surrounds."""
-        return fmean(self.verdict_gains.values()) if self.verdict_gains else None
+        return fmean(self.verdict_gains) if len(self.verdict_gains) else None
 
     @cached_property
     def gain_interval(self) -> Interval | None:
@@ -156,7 +197,7 @@ class ModelResult(Totals):
     @cached_property
     def unadjusted_interval(self) -> Interval | None:
         """The paired t interval of `difference`. No verdict rests on it."""
-        return t_interval([own.score - theirs.score for own, theirs in self.pairs])
+        return t_interval((self.gains * self.rubric.gain(1)).tolist())
 
     @cached_property
     def traces_needed(self) -> int | None:
@@ -168,11 +209,8 @@ class ModelResult(Totals):
     @cached_property
     def paired_costs(self) -> tuple[Decimal, Decimal] | None:
         """Its own and the baseline's for one trace, on the same traces, if both are priced."""
-        own = total(own.answer_cost for own, _ in self.pairs)
-        theirs = total(theirs.answer_cost for _, theirs in self.pairs)
-        if own is None or theirs is None or not self.pairs:
-            return None
-        return own / len(self.pairs), theirs / len(self.pairs)
+        own, theirs = map(mean_cost, self.pairs("answer_cost"))
+        return None if own is None or theirs is None else (own, theirs)
 
     @property
     def saving(self) -> float | None:
@@ -183,12 +221,11 @@ class ModelResult(Totals):
     @cached_property
     def time_saving(self) -> float | None:
         """The share of the baseline's median latency that it saves, on the same traces."""
-        timed = [
-            (own.answer_latency_ms, theirs.answer_latency_ms)
-            for own, theirs in self.pairs
-            if own.answer_latency_ms is not None and theirs.answer_latency_ms
-        ]
-        return 1 - median(a for a, _ in timed) / median(b for _, b in timed) if timed else None
+        own, theirs = self.pairs("answer_latency_ms")
+        timed = (own >= 0) & (theirs > 0)  # not NaN
+        if not timed.any():
+            return None
+        return 1 - median(own[timed].tolist()) / median(theirs[timed].tolist())
 
     @property
     def cost_change(self) -> float:
@@ -200,26 +237,30 @@ def model_results(job: Job, revision: Revision) -> list[ModelResult]:
     """The baseline first."""
     cases, rubric = revision.snapshot.cases, revision.evaluator.rubric
     n, contenders = cases.count(), list(job.contenders.all())
+    talks = cases.exclude(conversation_id="").values_list("id", "conversation_id")
     shared: dict[str, Any] = {
         "goal": Goal.of(job),
         "comparisons": len(contenders) - 1,
-        "conversations": dict(
-            cases.exclude(conversation_id="").values_list("id", "conversation_id")
-        ),
+        "conversations": {case: intern(talk) for case, talk in talks.iterator(CHUNK)},
         "revision": revision,
     }
     results = {each.id: ModelResult(each, rubric, n, **shared) for each in contenders}
     retried = set(job.work.filter(second_chance=True).values_list("contender", "case"))
+    corrections = revision.evaluator.corrections.values_list("contender", "case", "score")
+    corrected = {(contender_id, case_id): score for contender_id, case_id, score in corrections}
     rows = revision.judgements().values_list(
         "contender", "case", "state", "error", "replay_failed", *Judged._fields
     )
-    for contender_id, case_id, state, error, replay_failed, *figures in rows.iterator(5000):
+    done, errored = Work.State.DONE, Work.State.ERRORED
+    for contender_id, case_id, state, error, replay_failed, given, *figures in rows.iterator(CHUNK):
         result = results[contender_id]
-        if (contender_id, case_id) in retried and state in (Work.State.DONE, Work.State.ERRORED):
+        if (contender_id, case_id) in retried and state in (done, errored):
             result.forfeited.add(case_id)
-        if state == Work.State.DONE:
-            result.judged[case_id] = Judged(*figures)
-        elif state == Work.State.ERRORED:
+        if state == done:
+            score = corrected.get((contender_id, case_id), given)
+            result.judged.add(case_id, Judged(score, *figures))
+            result.corrected += score != given
+        elif state == errored:
             result.reasons[error] += 1
             if replay_failed and error in MODEL_FAULTS:
                 result.forfeited.add(case_id)
@@ -227,12 +268,6 @@ def model_results(job: Job, revision: Revision) -> list[ModelResult]:
             result.skipped += 1
         else:
             result.pending += 1
-    corrections = revision.evaluator.corrections.values_list("contender", "case", "score")
-    for contender_id, case_id, score in corrections:
-        result = results[contender_id]
-        if (judged := result.judged.get(case_id)) and judged.score != score:
-            result.judged[case_id] = judged._replace(score=score)
-            result.corrected += 1
     if any(each.skipped for each in results.values()):
         skipped = revision.work().filter(state=Work.State.SKIPPED).values_list("contender")
         for contender_id, count in skipped.annotate(Count("id")):

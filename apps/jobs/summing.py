@@ -24,7 +24,7 @@ Parts = dict[str, Any]
 def sum_up(job: Job, revision: Revision) -> Parts:
     results = model_results(job, revision)
     rivals, fields = results[1:], groups_of(revision.snapshot)
-    compared = fields if any(each.verdict_gains for each in rivals) else {}
+    compared = fields if any(len(each.verdict_gains) for each in rivals) else {}
     summary = {
         "results": results,
         "advice": _advice(job, results),
@@ -49,7 +49,7 @@ def _advice(job: Job, results: list[ModelResult]) -> Recommendation:
 
 def _worst_first(result: ModelResult, cases: list[int]) -> list[int]:
     """Traces that could not be compared come last."""
-    gains = result.verdict_gains
+    gains = dict(zip(result.verdict_cases.tolist(), result.verdict_gains.tolist(), strict=True))
     return sorted(cases, key=lambda case: gains.get(case, inf))
 
 

@@ -4,23 +4,14 @@ from collections import Counter
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
+from math import isnan
 from statistics import fmean, median
-from typing import NamedTuple
 
 from apps.evaluators.rubric import Rubric
-from apps.jobs.costs import total
+from apps.jobs.judgements import Judgements, mean_cost
 from apps.jobs.models import Contender
 from apps.jobs.stats.rules import standard_error
 from apps.providers.outcomes import Reason
-
-
-class Judged(NamedTuple):
-    score: float  # a person's, if it was corrected
-    answer_cost: Decimal | None
-    cost_is_estimate: bool
-    answer_latency_ms: float | None
-    tool_moves: int
-    same_tool_moves: int
 
 
 def model_state(scored: int, errored: int, pending: int) -> str:
@@ -34,7 +25,7 @@ class Totals:
     contender: Contender
     rubric: Rubric
     n: int
-    judged: dict[int, Judged] = field(default_factory=dict)  # by case
+    judged: Judgements = field(default_factory=Judgements)
     pending: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
     skipped: int = 0  # traces that Stop when decided spared it
@@ -81,17 +72,16 @@ class Totals:
 
     @cached_property
     def average(self) -> float | None:
-        return fmean(each.score for each in self.judged.values()) if self.judged else None
+        return fmean(self.judged["score"]) if self.judged else None
 
     @property
     def standard_error(self) -> float | None:
-        return standard_error([each.score for each in self.judged.values()])
+        return standard_error(self.judged["score"].tolist())
 
     @cached_property
     def cost(self) -> Decimal | None:
         """Of answering one trace."""
-        costs = total(each.answer_cost for each in self.judged.values())
-        return None if costs is None or not self.judged else costs / self.scored
+        return mean_cost(self.judged["answer_cost"])
 
     @property
     def cost_per_thousand(self) -> Decimal | None:
@@ -99,15 +89,15 @@ class Totals:
 
     @cached_property
     def cost_is_estimate(self) -> bool:
-        return any(each.cost_is_estimate for each in self.judged.values())
+        return bool(self.judged["cost_is_estimate"].any())
 
     @cached_property
     def latency_ms(self) -> float | None:
-        known = [ms for each in self.judged.values() if (ms := each.answer_latency_ms) is not None]
+        known = [ms for ms in self.judged["answer_latency_ms"].tolist() if not isnan(ms)]
         return median(known) if known else None
 
     @cached_property
     def same_tool(self) -> float | None:
         """Of the moves where the baseline called tools, the share with the same tools called."""
-        moves = sum(each.tool_moves for each in self.judged.values())
-        return sum(each.same_tool_moves for each in self.judged.values()) / moves if moves else None
+        moves = int(self.judged["tool_moves"].sum())
+        return int(self.judged["same_tool_moves"].sum()) / moves if moves else None

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from apps.evaluators.rubric import Rubric
+from apps.jobs.judgements import Judged, Judgements
 from apps.jobs.models import Contender
 from apps.jobs.presentation import charts
 from apps.jobs.presentation.axes import Axis, spread
 from apps.jobs.results import ModelResult
 from apps.jobs.summary import ModelSummary
-from apps.jobs.totals import Judged
 
 PLAIN = Rubric("r", "R", "")
 
@@ -20,7 +20,9 @@ def results(rubric, *models):
     """Each model is its scores and its cost; the baseline comes first."""
     made = []
     for position, (scores, cost) in enumerate(models):
-        judged = {n: Judged(score, cost, False, 1, 0, 0) for n, score in enumerate(scores)}
+        judged = Judgements()
+        for case, score in enumerate(scores):
+            judged.add(case, Judged(score, cost, False, 1, 0, 0))
         contender = Contender(position=position, label=f"m{position}")
         made.append(
             ModelResult(contender, rubric, len(scores), judged, baseline=made[0] if made else None)

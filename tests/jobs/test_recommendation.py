@@ -3,11 +3,11 @@ from decimal import Decimal
 import pytest
 
 from apps.evaluators.rubric import Rubric
+from apps.jobs.judgements import Judged
 from apps.jobs.models import Contender
 from apps.jobs.recommendation import bias_warnings, recommend
 from apps.jobs.results import ModelResult
 from apps.jobs.spec import Goal
-from apps.jobs.totals import Judged
 
 N = 1000
 REFUSED = "refused"
@@ -36,7 +36,7 @@ def results(*rows, aim="cost", estimated=False, n=N, conversations=None, **scale
                 result.reasons[REFUSED] += 1
                 result.forfeited |= {case} if score else set()
             else:
-                result.judged[case] = Judged(score, *figures)
+                result.judged.add(case, Judged(score, *figures))
         found.append(result)
     return found
 

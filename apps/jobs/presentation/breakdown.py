@@ -86,24 +86,19 @@ def measure(fields: dict[str, Groups], models: list[ModelResult]) -> dict[str, M
 
 
 def most_telling(fields: dict[str, Groups], model: ModelResult) -> str:
-    gains, mean = model.verdict_gains, model.verdict_gain or 0
-    return min(fields, key=lambda name: _deepest_dip(fields[name], gains, mean))
+    return min(fields, key=lambda name: _deepest_dip(fields[name], model))
 
 
-def _deepest_dip(groups: Groups, gains: dict[int, float], mean: float) -> float:
-    members = ([gains[case] for case in cases if case in gains] for cases in groups.values())
+def _deepest_dip(groups: Groups, model: ModelResult) -> float:
+    mean = model.verdict_gain or 0
+    members = (model.verdict_gains[model.among(cases)] for cases in groups.values())
     dips = ((fmean(each) - mean) * len(each) ** 0.5 for each in members if len(each) >= FEW)
     return min(dips, default=0)
 
 
 def _cell(result: ModelResult, cases: list[int], tests: int) -> Figures:
-    from apps.jobs.stats.betting import Evidence
-
-    gains = result.verdict_gains
-    paired = [case for case in cases if case in gains]
-    gain, falls_down = fmean(gains[case] for case in paired) if paired else 0, False
+    paired = result.among(cases)
+    gain, falls_down = fmean(result.verdict_gains[paired]) if len(paired) else 0, False
     if len(paired) >= FEW and gain < -result.margin:
-        shares = [gains[case] / result.rubric.width for case in paired]
-        evidence = Evidence.of(shares, [result.conversations.get(c, c) for c in paired], tests)
-        falls_down = bool(evidence.is_worse(result.goal.allowed_loss))
+        falls_down = bool(result.evidence(paired, tests).is_worse(result.goal.allowed_loss))
     return len(paired), gain, falls_down
