@@ -87,7 +87,9 @@ def _next_round(job: Job) -> None:
 
 def restate(job: Job) -> None:
     """After a change to how the same results are read."""
-    if job.state != Job.State.RUNNING:
+    if job.state == Job.State.RUNNING:
+        stored.forget(job)
+    else:
         conclude(job)
 
 

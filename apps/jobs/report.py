@@ -34,7 +34,7 @@ class Report:
         self._parts: Parts = {}
 
     def part(self, name: str) -> Any:
-        """Of the stored report, which a running job has not."""
+        """Of the stored report, which a running version has not."""
         if name not in self._parts:
             found = self.revision.parts.filter(name=name).values_list("name", "data")
             self._parts |= dict(found) or stored.catch_up(self.revision)

@@ -18,6 +18,5 @@ def price_unpriced_answers(project_id: int, model: str) -> None:
             rows = [vars(attempt.work) for attempt in preparer.attempts(ids)]
             bulk.update(Work, rows, ["answer_cost", "cost_is_estimate"])
         with transaction.atomic():
-            ended = Job.objects.filter(id=job.id).exclude(state=Job.State.RUNNING)
-            for locked in ended.select_for_update(no_key=True):
-                queue.conclude(locked)
+            for locked in Job.objects.filter(id=job.id).select_for_update(no_key=True):
+                queue.restate(locked)

@@ -159,10 +159,9 @@ def purge_traces(trace_ids: list[int], **kwargs: Any) -> None:
         never_made = unplanned[job.id] - sum(planning.unplanned(job))
         ledger.settle(job.hold, released=released.get(job.id, 0) + never_made)
         plan.cancel_emptied_batches(job)
+        queue.restate(job)
         if job.state == Job.State.RUNNING:
             queue.advance(job)
-        else:
-            queue.conclude(job)
 
 
 def _accepted(offer: Quote, consent: Consent | None) -> Quote:

@@ -1,7 +1,8 @@
 """Keep an ended job's report with it, and drop it whenever its results change.
 
-A running job has no parts. An ended one has its current summary, or else a note that the summary
-is due. That row is replaced at each change, so it also tells whether a sum is still current.
+An ended job has its current summary, or else a note that the summary is due. A running one has
+parts only for earlier versions. All go at each change, so one that is still there shows that a sum
+is still current.
 """
 
 from contextlib import suppress
@@ -17,7 +18,7 @@ from apps.jobs.models import Job, ReportPart, Revision
 from apps.jobs.summing import SUMMARY, Parts, sum_up
 
 AT_ONCE = 2000  # traces; a worker sums up a larger job again, so that no request waits for it
-DUE = "due"
+BEGUN, DUE = "begun", "due"
 SUMMING = timedelta(minutes=2)  # then another worker tries
 
 
@@ -42,18 +43,33 @@ def renew(job: Job) -> str:
 
 def catch_up(revision: Revision) -> Parts:
     """Sum up a revision that has no stored report, and store it unless the job has moved on."""
-    marks = _parts(revision.job).filter(name__in=[DUE, SUMMARY])
-    seen = list(marks.values_list("id", flat=True))
+    marks = _parts(revision.job).filter(name__in=[BEGUN, DUE, SUMMARY])
+    if not (seen := list(marks.values_list("id", flat=True))):
+        with transaction.atomic():
+            revision.job.lock()
+            seen = [revision.parts.get_or_create(name=BEGUN, defaults={"data": {}})[0].id]
     job = Job.objects.get(id=revision.job_id)  # after the marks, as all that the sum reads
     parts = sum_up(job, revision)
     with transaction.atomic():
         job.lock()
         is_unchanged = marks.filter(id__in=seen).exists()
-        if is_unchanged and not revision.parts.filter(name=SUMMARY).exists():
+        is_new = not revision.parts.filter(name=SUMMARY).exists()
+        if is_unchanged and is_new and _is_final(job, revision, parts):
             headline = _save(revision, parts)
             if revision.parts.filter(name=DUE).delete()[0]:
                 Job.objects.filter(id=job.id).update(headline=headline)
     return parts
+
+
+def _is_final(job: Job, revision: Revision, parts: Parts) -> bool:
+    """A running job adds to an earlier version's results where the two share judgements."""
+    if job.state != Job.State.RUNNING:
+        return True
+    results = parts[SUMMARY]["results"]
+    is_shared = revision.evaluator_id == job.current().evaluator_id
+    return not any(
+        each["state"] == "running" or (is_shared and each["not_run"]) for each in results
+    )
 
 
 def catch_up_if_due(part_id: int) -> None:
