@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Case, CharField, Exists, F, OuterRef, Value, When
+from django.db.models.functions import Cast, Concat
 
 from apps.billing.models import Account, Hold, LedgerEntry
-from apps.core.batches import batched
 from apps.jobs import planning
 from apps.jobs.models import Job, Work
 from apps.scores.models import Score
@@ -29,16 +29,14 @@ def check_jobs(account: Account) -> Iterator[str]:
 
 
 def _check_work(job: Job) -> Iterator[str]:
-    still_open, unpaid, unearned = sum(planning.unplanned(job)), 0, 0
-    rows = Work.objects.filter(job=job).only("job", "evaluator", "state")
-    for batch in batched(rows.iterator(), 500):
-        charges = LedgerEntry.objects.filter(work_key__in=[work.key for work in batch])
-        paid = dict(charges.values_list("work_key", "hold"))
-        for work in batch:
-            done = work.state == Work.State.DONE
-            still_open += work.state in Work.OPEN
-            unpaid += done and paid.get(work.key) != job.hold_id
-            unearned += not done and work.key in paid
+    kind = Case(When(evaluator=None, then=Value("replay:")), default=Value("judgement:"))
+    key = Concat(Value(f"job:{job.id}:"), kind, Cast("id", CharField()))  # as `Work.key`
+    rows = Work.objects.filter(job=job).annotate(work=key)
+    charge = LedgerEntry.objects.filter(work_key=OuterRef("work"))
+    own = charge.alias(payer=F("hold") + 0).filter(payer=job.hold_id)  # seek by the key
+    still_open = sum(planning.unplanned(job)) + rows.filter(state__in=Work.OPEN).count()
+    unpaid = rows.filter(~Exists(own), state=Work.State.DONE).count()
+    unearned = rows.filter(Exists(charge)).exclude(state=Work.State.DONE).count()
     if still_open != job.hold.held:
         yield f"{job.hold.label}: {job.hold.held:,} credits are held for {still_open:,} open rows."
     if unpaid:
