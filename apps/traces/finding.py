@@ -4,16 +4,31 @@ from dataclasses import dataclass
 
 from apps.organizations.models import Project
 from apps.traces import paging
-from apps.traces.filters import Condition, search_traces, select_traces
+from apps.traces.filters import Condition, count_traces, search_traces, select_traces
 from apps.traces.filters.conditions import is_indexed
 from apps.traces.filters.search import having_id
 
 NEAR = 10_000  # traces whose text can be read in a few hundredths of a second
+MANY = 5 * NEAR
+COUNTED = 1000  # matches that a quick count stops at
 
 
 @dataclass
 class Found(paging.Page):
     is_partial: bool = False  # farther traces, not yet read, may belong on the page
+
+
+def quick_count(project: Project, conditions: list[Condition], search: str) -> int | None:
+    """None if there are over COUNTED, and very many traces would have to be read to count them."""
+    indexed = list(filter(is_indexed, conditions))
+    if (search.strip() or indexed != conditions) and _are_many(project, indexed):
+        found = search_traces(select_traces(project, conditions), search)[: COUNTED + 1].count()
+        return found if found <= COUNTED else None
+    return count_traces(project, conditions, search)
+
+
+def _are_many(project: Project, conditions: list[Condition]) -> bool:
+    return select_traces(project, conditions).values("id")[MANY:].exists()
 
 
 def find_page(

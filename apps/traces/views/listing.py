@@ -20,7 +20,7 @@ from apps.traces.filters import (
     search_traces,
     select_traces,
 )
-from apps.traces.finding import NEAR, find_page
+from apps.traces.finding import COUNTED, NEAR, find_page, quick_count
 from apps.traces.models import Trace
 from apps.traces.panels import scores_of
 from apps.traces.views.setup import setup_page
@@ -60,11 +60,12 @@ def trace_list(request: ProjectRequest) -> HttpResponse:
 @project_view()
 def trace_count(request: ProjectRequest) -> HttpResponse:
     """Apart from the list, which can stop at its first page where this may read every trace."""
+    counter = count_traces if request.GET.get("reach") == "all" else quick_count
     try:
-        count = count_traces(request.project, _conditions(request), request.GET.get("q", ""))
+        count = counter(request.project, _conditions(request), request.GET.get("q", ""))
     except ValidationError as error:
         return _refusal(error)
-    return render(request, "traces/count.html", {"count": count})
+    return render(request, "traces/count.html", {"count": count, "counted": COUNTED})
 
 
 @project_view()

@@ -1,3 +1,6 @@
+import html
+import re
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -31,6 +34,22 @@ def test_the_url_holds_the_filter_and_the_search(web, url, project, other_projec
     assert shown(web.get(f"{url}?{query}&q=RED")) == ["red"]
     assert web.get(f"{url}count/?{query}").text.strip() == "2 traces"
     assert "No trace matches" in web.get(url, {"q": "green"}).text
+
+
+def test_a_slow_count_stops_early_until_asked_for_all(web, url, project, monkeypatch):
+    monkeypatch.setattr("apps.traces.finding.COUNTED", 2)
+    monkeypatch.setattr("apps.traces.finding.MANY", 3)
+    for number in range(4):
+        add_trace(project, f"t{number}", tags=["all", f"half-{number % 2}"])
+
+    def count(field, op, value):
+        query = as_query([{"field": field, "op": op, "value": value}])
+        return web.get(f"{url}count/?{query}").text.strip()
+
+    assert count("tags", "has", "half-0") == "2 traces"
+    assert count("status", "is", "ok") == "4 traces"
+    more = re.search(r'(?s)^Over .*hx-get="(.+?)"', count("tags", "has", "all"))[1]
+    assert web.get(html.unescape(more)).text.strip() == "4 traces"
 
 
 @pytest.mark.parametrize("path", ["", "count/", "export.csv"])
