@@ -169,11 +169,13 @@ else:
 # A process that is silent for so long in a transaction loses its locks: see apps/core/stalls.py.
 STALL_SECONDS = env.int("OPTIMIZER_STALL_SECONDS", 30)
 DATABASE_APPLICATION = "optimizer"
-if PRODUCTION and "postgresql" in DATABASES["default"]["ENGINE"]:
-    DATABASES["default"]["OPTIONS"] = {
-        "application_name": DATABASE_APPLICATION,
-        "options": f"-c idle_in_transaction_session_timeout={STALL_SECONDS}s",
-    } | DATABASES["default"].get("OPTIONS", {})
+if "postgresql" in DATABASES["default"]["ENGINE"]:
+    # Compiling a large count takes PostgreSQL longer than it then saves.
+    _session = {"options": "-c jit=off"}
+    if PRODUCTION:
+        _session["application_name"] = DATABASE_APPLICATION
+        _session["options"] += f" -c idle_in_transaction_session_timeout={STALL_SECONDS}s"
+    DATABASES["default"]["OPTIONS"] = _session | DATABASES["default"]["OPTIONS"]
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 AUTH_USER_MODEL = "organizations.User"
