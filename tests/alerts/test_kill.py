@@ -11,6 +11,7 @@ pytestmark = pytest.mark.production
 
 TRACES, USERS = 10_000, 7
 IMPORTS = """
+from django.utils import timezone
 from apps.alerts.models import Delivery
 from apps.failures.models import Failure, Pending
 from apps.organizations.models import Project
@@ -39,7 +40,9 @@ def test_nothing_is_lost_or_doubled(server, receiver):
     may_answer = threading.Event()
     receiver.around = lambda request, answer: may_answer.wait(120) and answer()
 
+    value_of("Pending.objects.update(due_at=None)")  # or workers may finish before the web is up
     server.start()
+    value_of("Pending.objects.update(due_at=timezone.now())")
     wait_for(lambda: listed("/failures"))
     server.kill()
     assert 0 < int(value_of("Failure.objects.count()")) < TRACES
