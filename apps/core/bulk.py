@@ -4,7 +4,7 @@
 for each field. Both cost several times what the database then needs.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -13,6 +13,7 @@ import orjson
 from django.db import DEFAULT_DB_ALIAS, DataError, connection, connections, models
 from django.db.models.expressions import RawSQL
 
+from apps.core.batches import batched
 from apps.core.fields import JSONTextField, MoneyField
 
 Row = Mapping[str, Any]
@@ -39,8 +40,8 @@ def insert(model: type[models.Model], rows: Iterable[Row], *, skip_existing: boo
     conflict = " ON CONFLICT DO NOTHING" if skip_existing else ""
     with connection.cursor() as cursor:
         if connection.vendor != "postgresql":
-            for marks, some in _listed(values):
-                cursor.execute(f"INSERT INTO {table} ({columns}) {marks}{conflict}", some)
+            given, chunks = _chunked(values)
+            cursor.executemany(f"INSERT INTO {table} ({columns}) {given}{conflict}", chunks)
         elif skip_existing:
             sql = f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {_given(table)}{conflict}"
             cursor.execute(sql, [_as_json(fields, values)])
@@ -73,9 +74,9 @@ def update(model: type[models.Model], rows: Iterable[Row], names: Iterable[str])
     with connection.cursor() as cursor:
         if connection.vendor != "postgresql":
             columns = ", ".join(f'"{f.column}" = column{at}' for at, f in enumerate(changed, 1))
-            for marks, some in _listed(values):
-                sql = f"UPDATE {table} SET {columns} FROM ({marks}) WHERE id = column{len(fields)}"
-                cursor.execute(sql, some)
+            given, chunks = _chunked(values)
+            sql = f"UPDATE {table} SET {columns} FROM ({given}) WHERE id = column{len(fields)}"
+            cursor.executemany(sql, chunks)
         else:
             columns = ", ".join(f'"{field.column}" = given."{field.column}"' for field in changed)
             sql = f"UPDATE {table} SET {columns} FROM {_given(table)} WHERE {table}.id = given.id"
@@ -89,15 +90,17 @@ def listed(ids: Iterable[int]) -> RawSQL:
     return RawSQL(", ".join(f"{id:d}" for id in ids) or "NULL", ())
 
 
-def _listed(values: list[list[Any]]) -> Iterator[tuple[str, list[Any]]]:
-    """Many rows to a statement: for each one that fires a trigger, SQLite copies every page it
-    touches. Their number is a power of two, so that few different statements are compiled.
+def _chunked(values: list[list[Any]]) -> tuple[str, list[list[Any]]]:
+    """A query for many rows, and its parameters for each run: for each statement that fires a
+    trigger, SQLite copies every page it touches. The number of rows is a power of two, so that
+    few different statements are compiled, and the last run is padded to it.
     """
-    marks, done = f"({', '.join(['%s'] * len(values[0]))})", 0
-    while left := len(values) - done:
-        rows = values[done : done + min(64, 1 << left.bit_length() - 1)]
-        done += len(rows)
-        yield f"VALUES {', '.join([marks] * len(rows))}", list(chain.from_iterable(rows))
+    size, width = min(64, 1 << (len(values) - 1).bit_length()), len(values[0])
+    marks = ", ".join([f"({', '.join(['%s'] * width)})"] * size)
+    return f"SELECT * FROM (VALUES {marks}) LIMIT %s", [
+        [*chain.from_iterable(rows), *[0] * width * (size - len(rows)), len(rows)]
+        for rows in batched(values, size)
+    ]
 
 
 def _given(table: str) -> str:

@@ -53,3 +53,14 @@ def test_update_sets_only_the_named_columns_of_the_given_rows(project):
 
     assert Trace.objects.values(*AWKWARD, "model").get(id=first) == AWKWARD | {"model": "kept"}
     assert Trace.objects.get(external_id="b").output == "old"
+
+
+@pytest.mark.parametrize("count", [3, 64, 65, 150])
+def test_any_number_of_rows_is_written_once_and_in_order(project, count):
+    names = [str(number) for number in range(count)]
+    bulk.insert(Trace, [row(project, name) for name in names], skip_existing=True)
+    ids = Trace.objects.values_list("id", "external_id")
+
+    bulk.update(Trace, [{"id": id, "agent": name} for id, name in ids], ["agent"])
+
+    assert list(Trace.objects.order_by("id").values_list("agent", flat=True)) == names
