@@ -39,6 +39,26 @@ WALKS = """
     SELECT w.id, e.name, t.external_id, w.state, w.reason, t.id
     FROM evals_walk w JOIN evals_eval e ON e.id = w.eval_id JOIN traces_trace t ON t.id = w.trace_id
 """
+# For each rollup, a query of its counts, and one that counts the same from its sources.
+ROLLUPS = {
+    "traces": (
+        "SELECT agent, status, sum(traces) FROM traces_tally GROUP BY 1, 2 HAVING sum(traces) <> 0",
+        "SELECT agent, status, count(*) FROM traces_trace WHERE replay_of_id IS NULL GROUP BY 1, 2",
+    ),
+    "walks": (
+        "SELECT eval_id, state, sum(count), sum(units) FROM evals_walkhour GROUP BY 1, 2",
+        "SELECT eval_id, state, count(*), sum(units) FROM evals_walk GROUP BY 1, 2",
+    ),
+    "results": (
+        "SELECT step, outlet, sum(count) FROM evals_resulthour GROUP BY 1, 2",
+        "SELECT step, outlet, count(*) FROM evals_result GROUP BY 1, 2",
+    ),
+    "replays and judgements": (
+        "SELECT contender_id, state, error, sum(count) FROM jobs_outcomes GROUP BY 1, 2, 3",
+        "SELECT contender_id, state, error, count(*) FROM jobs_work"
+        " WHERE score IS NOT NULL OR error <> '' GROUP BY 1, 2, 3",
+    ),
+}
 
 
 @dataclass
@@ -172,6 +192,11 @@ def failures_are_counted_once(evidence):
     yield from differences("groups' counts", counted, shown)
 
 
+def rollups_are_exact(evidence):
+    for what, (kept, counted) in ROLLUPS.items():
+        yield from differences(f"counts of {what}", evidence.query(counted), evidence.query(kept))
+
+
 def nothing_is_stuck(evidence):
     for name, rows in STUCK.items():
         if count := evidence.query(f"SELECT count(*) FROM {rows}")[0][0]:
@@ -217,6 +242,7 @@ CHECKS = {
     "Each replay and judgement has one right result": jobs_have_each_result_once,
     "Each walk has one right result": evals_have_each_walk_once,
     "Each failure is counted once": failures_are_counted_once,
+    "Every rollup is exact": rollups_are_exact,
     "Nothing is stuck": nothing_is_stuck,
     "The ledger is exact": the_ledger_is_exact,
     "Every refusal can be retried": refusals_can_be_retried,

@@ -44,6 +44,12 @@ DAMAGE = {
         "UPDATE failures_failure SET span_id = 'root' WHERE walk_id IS NULL",
         "UPDATE failures_group SET count = count + 1",
     ],
+    checks.rollups_are_exact: [
+        "UPDATE traces_tally SET traces = traces + 1",
+        "UPDATE evals_walkhour SET units = units + 1",
+        "UPDATE evals_resulthour SET count = count + 1",
+        "DELETE FROM jobs_outcomes WHERE state = 'errored'",
+    ],
     checks.nothing_is_stuck: [
         "UPDATE traces_trace SET due_at = started_at",
         "UPDATE jobs_job SET state = 'running'",

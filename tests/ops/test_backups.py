@@ -23,6 +23,17 @@ walks.make(project, walks.filter_step(yes="pass", no="fail"))
 traces.add_traces(project, 3, prefix="walked")
 User.objects.create_user("gone@example.com", id=500).delete()
 """
+FOREIGN_KEYS = """
+SELECT conname, pg_get_constraintdef(oid) FROM pg_constraint WHERE contype = 'f' ORDER BY 1
+"""
+# The triggers still fire, and what they kept before is still right.
+CHECK_ROLLUPS = """
+from apps.evals.models import Walk
+from apps.traces.models import Trace
+from tests.support.rollups import assert_rollups_are_exact
+assert Trace.objects.update(release="{0}") and Walk.objects.update(reason="{0}")
+assert_rollups_are_exact()
+"""
 EVERY_ROW = """
 import json
 from django.apps import apps
@@ -62,9 +73,12 @@ def test_data_survives_backups_the_move_to_postgresql_and_new_keys(tmp_path, pro
     assert "exists" in refusal(embedded.env, "backup", tmp_path / "backups/monday")
     embedded.api("DELETE", paths[0])
     embedded.kill()
-    do("Restore SQLite", embedded.env)
+    for _ in range(3):  # each sets another folder aside, however the shell completed its name
+        do("Restore SQLite", embedded.env | {"OPTIMIZER_DATA_DIR": f"{file.parent}/"})
     embedded.start()
     assert [embedded.api("GET", path) for path in paths] == before
+    embedded.command("shell", "-c", CHECK_ROLLUPS.format("restored"))
+    before = [embedded.api("GET", path) for path in paths]
 
     with services() as (database, broker):
         on_postgresql = embedded.env | {"DATABASE_URL": database.url}
@@ -92,6 +106,7 @@ def test_data_survives_backups_the_move_to_postgresql_and_new_keys(tmp_path, pro
         deployed.web.start()
         assert [deployed.api("GET", path) for path in paths] == before
         run_job(deployed, provider)
+        deployed.command("shell", "-c", CHECK_ROLLUPS.format("moved"))
         assert "The books balance" in deployed.command("check_ledger")
         assert database.sql("SELECT nextval('organizations_user_id_seq')") == [(501,)]
         with pytest.raises(psycopg.IntegrityError, match="append-only"):
@@ -103,16 +118,23 @@ def test_a_move_that_fails_leaves_no_row_and_can_be_run_again(tmp_path):
     embedded.create_project()
     file = tmp_path / "data/optimizer.sqlite3"
 
-    def rename_project(name):
+    def change_project(column, value):
         with closing(sqlite3.connect(file)) as source, source:
-            source.execute("UPDATE organizations_project SET name = ?", [name])
+            source.execute(f"UPDATE organizations_project SET {column} = ?", [value])
 
     with services() as (database, _):
         target = Server(tmp_path, {"DATABASE_URL": database.url})
-        rename_project("x" * 1000)
+        change_project("name", "x" * 1000)
         assert "Nothing was moved. value too long" in refusal(target.env, "move_from_sqlite", file)
         assert database.sql("SELECT name FROM organizations_organization") == []
 
-        rename_project("a\0b")
+        keys = database.sql(FOREIGN_KEYS)
+
+        change_project("name", "a\0b")
+        change_project("organization_id", 99)
+        assert "violates foreign key" in refusal(target.env, "move_from_sqlite", file)
+
+        change_project("organization_id", 1)
         target.command("move_from_sqlite", file)
+        assert keys and database.sql(FOREIGN_KEYS) == keys
         assert database.sql("SELECT name FROM organizations_project") == [("a\ufffdb",)]
