@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -37,13 +37,12 @@ def move_from_sqlite(path: Path, report: Callable[[str, int], None]) -> None:
             cursor.execute(f"LOCK {tables}")
             _check_target()
             cursor.execute(f"TRUNCATE {tables}")  # what `migrate` has seeded, the source has too
-            for table, model in models.items():
-                # What triggers keep up to date is copied like the rest, and must not count twice.
-                cursor.execute(f"ALTER TABLE {table} DISABLE TRIGGER USER")
-                report(table, _copy(source, cursor, model))
-            cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
-            for table in models:
-                cursor.execute(f"ALTER TABLE {table} ENABLE TRIGGER USER")
+            with _foreign_keys_checked_at_the_end(cursor, list(models)):
+                for table, model in models.items():
+                    # What triggers keep up to date is copied too, and must not count twice.
+                    cursor.execute(f"ALTER TABLE {table} DISABLE TRIGGER USER")
+                    report(table, _copy(source, cursor, model))
+                    cursor.execute(f"ALTER TABLE {table} ENABLE TRIGGER USER")
             # Not the highest id, which may be deleted while a cursor or a work key still has it.
             for table, last in source.execute(
                 "SELECT name, seq FROM sqlite_sequence WHERE seq > 0"
@@ -52,6 +51,22 @@ def move_from_sqlite(path: Path, report: Callable[[str, int], None]) -> None:
                     sequence = [table, models[table]._meta.pk.column, last]
                     cursor.execute("SELECT setval(pg_get_serial_sequence(%s, %s), %s)", sequence)
             cursor.execute(f"ANALYZE {tables}")
+
+
+@contextmanager
+def _foreign_keys_checked_at_the_end(cursor: Any, tables: list[str]) -> Iterator[None]:
+    """By making them anew. Merely deferred, each row's checks would wait in the server's memory."""
+    cursor.execute(
+        "SELECT conrelid::regclass::text, quote_ident(conname), pg_get_constraintdef(oid) "
+        "FROM pg_constraint WHERE contype = 'f' AND conrelid = ANY(%s::regclass[])",
+        [tables],
+    )
+    keys = cursor.fetchall()
+    for table, name, _ in keys:
+        cursor.execute(f"ALTER TABLE {table} DROP CONSTRAINT {name}")
+    yield
+    for table, name, definition in keys:
+        cursor.execute(f"ALTER TABLE {table} ADD CONSTRAINT {name} {definition}")
 
 
 def _models() -> Iterator[type[Model]]:
