@@ -1,4 +1,4 @@
-"""Time pages and API routes of a small and a large project: `python -m benchmarks.pages`.
+"""Time pages, API routes and commands, on small and large data: `python -m benchmarks.pages`.
 
 It starts a PostgreSQL of its own, with PostgreSQL's default settings. Each module of
 benchmarks/areas adds its data and its pages; that package says how.
@@ -12,7 +12,7 @@ import pkgutil
 import statistics
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
 from random import Random
@@ -23,12 +23,17 @@ from django.core.management import call_command
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
-from benchmarks import areas
+from benchmarks import areas, commands
 from benchmarks.cluster import PostgreSQL
 from optimizer_site.secrets import new_keys
 
 SMALL = 1_000
+SMALL_VISITS = 5
 TARGET_MS = 200
+LOADING = [
+    *("fsync = off", "full_page_writes = off", "autovacuum = off", "max_wal_size = '20GB'"),
+    *("maintenance_work_mem = '512MB'", "work_mem = '256MB'"),
+]
 
 
 def note(text):
@@ -46,22 +51,37 @@ def seed(site, name):
         with transaction.atomic():
             area.seed(site)
             site.sql("INSERT INTO seeded VALUES (%s)", [str(key)])
-        site.sql("VACUUM ANALYZE")  # as autovacuum soon would
         note(f"Seeded {name} at {site.size:,} in {time.perf_counter() - began:.0f} s")
     return area
 
 
-def measure(visit, options):
+@contextmanager
+def loading(site):
+    """Nothing need survive a crash meanwhile. Pages are timed with the default settings."""
+    for setting in LOADING:
+        site.sql(f"ALTER SYSTEM SET {setting}")
+    site.sql("SELECT pg_reload_conf()")
+    yield
+    site.sql("VACUUM")  # as autovacuum soon would
+    for (table,) in site.sql("SELECT relname FROM pg_stat_user_tables WHERE last_analyze IS NULL"):
+        site.sql(f"ANALYZE {table}")
+    site.sql("CHECKPOINT")
+    site.sql("ALTER SYSTEM RESET ALL")
+    site.sql("SELECT pg_reload_conf()")
+
+
+def measure(site, visit, visits, options):
     """The median, the 95th percentile, and the queries of the visit that made most."""
     chance, times, most = Random(options.seed), [], []
     deadline = time.perf_counter() + options.seconds
-    for number in range(options.visits + 1):
+    for number in range(visits + 1):
         connection.queries_log.clear()
         with CaptureQueriesContext(connection) as queries:
             began = time.perf_counter()
             response = visit(chance)
             took = time.perf_counter() - began
         assert response.status_code < 400, (response.status_code, response.request)
+        site.routes.add(f"/{response.resolver_match.route}")
         if number:  # the first loads code and templates
             times.append(took * 1000)
             most = max(most, queries.captured_queries, key=len)
@@ -83,32 +103,37 @@ def report(options):
     call_command("migrate", verbosity=0)
     connection.cursor().execute("CREATE TABLE IF NOT EXISTS seeded (key text)")
     sites = [Site(size) for size in (SMALL, options.traces)]
-    seeded = {name: [seed(site, name) for site in sites][-1] for name in options.areas}
-    print(f"| Page | {SMALL:,}: p50 | p95 | {options.traces:,}: p50 | p95 | Queries |")
-    print("|---|--:|--:|--:|--:|--:|")
-    for area in seeded.values():
+    names = sorted(set(options.areas) - {"commands"}, key=lambda name: (name == "rest", name))
+    with loading(sites[0]):
+        for site in sites:
+            seeded = [seed(site, name) for name in names]
+    print(f"| Page | {SMALL:,}: p50 | {options.traces:,}: p50 | p95 | Queries |")
+    print("|---|--:|--:|--:|--:|")
+    for area in seeded:
         small, large = (area.pages(site) for site in sites)
         gc.freeze()  # as the web server does
         for name in (name for name in small if options.only.lower() in name.lower()):
-            *before, few = measure(small[name], options)
-            *after, many = measure(large[name], options)
-            cells = [f"{ms:,.0f} ms" for ms in (*before, *after)]
+            before, _, few = measure(sites[0], small[name], SMALL_VISITS, options)
+            *after, many = measure(sites[1], large[name], options.visits, options)
+            cells = [f"{ms:,.0f} ms" for ms in (before, *after)]
             cells[-1] = f"**{cells[-1]}**" if after[-1] > TARGET_MS else cells[-1]
             counts = len(few) if len(few) == len(many) else f"{len(few)} → {len(many)}"
             print(f"| {name} | {' | '.join(cells)} | {counts} |", flush=True)
             if options.explain:
                 explain(sites[-1], many)
+    if "commands" in options.areas:
+        commands.report()
 
 
 def main():
-    names = [module.name for module in pkgutil.iter_modules(areas.__path__)]
+    names = [*(module.name for module in pkgutil.iter_modules(areas.__path__)), "commands"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--areas", nargs="+", choices=names, default=names)
     parser.add_argument("--only", default="", metavar="TEXT", help="pages with this in their name")
     parser.add_argument("--traces", type=int, default=1_000_000)
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep and reuse the database")
-    parser.add_argument("--visits", type=int, default=40, help="to each page, if there is time")
-    parser.add_argument("--seconds", type=float, default=4, help="for each page at each size")
+    parser.add_argument("--visits", type=int, default=20, help="to each page, if there is time")
+    parser.add_argument("--seconds", type=float, default=1.5, help="for each page at each size")
     parser.add_argument("--seed", type=int, default=0, help="of the visits' parameters")
     parser.add_argument("--explain", action="store_true", help="show the slowest queries' plans")
     options = parser.parse_args()

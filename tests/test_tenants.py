@@ -4,7 +4,6 @@ import re
 
 import pytest
 from django.test import Client
-from django.urls import URLResolver, get_resolver
 
 from apps.evals.editor.starters import starters
 from apps.evals.services import eval_save
@@ -21,9 +20,9 @@ from tests.support.billing import first_statement
 from tests.support.failures import add_failure
 from tests.support.jobs import finish, start
 from tests.support.people import client_of, join
+from tests.support.routes import PARAMETER, fill, routes
 from tests.support.traces import add_trace
 
-PARAMETER = re.compile(r"<(?:\w+:)?(\w+)>|{(\w+)}")
 # What may not be opened or changed below this role. A viewer may open the rest, and change nothing.
 ADMIN_ONLY = re.compile(
     r"/settings/(audit|members/.|keys|servicenow|connections/(new|\d+)/(test/|remove/)?$)"
@@ -32,18 +31,6 @@ ADMIN_ONLY = re.compile(
 ADMIN_WRITES = re.compile(r"/settings/(connections/.+|members/|retention/)|/traces/setup/$")
 OWNER_ONLY = re.compile(r"/payment-method/return/")
 OWNER_WRITES = re.compile(r"/settings/billing/")
-
-
-def routes(patterns=None, prefix="/"):
-    for pattern in get_resolver().url_patterns if patterns is None else patterns:
-        if isinstance(pattern, URLResolver):
-            yield from routes(pattern.url_patterns, prefix + str(pattern.pattern))
-        else:
-            yield prefix + str(pattern.pattern)
-
-
-def fill(route, ids):
-    return PARAMETER.sub(lambda match: str(ids[match[1] or match[2]]), route)
 
 
 @pytest.fixture

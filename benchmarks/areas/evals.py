@@ -23,7 +23,6 @@ def seed(site):
     address = "http://127.0.0.1:1/v1"  # never called
     site.project.connections.get_or_create(name="main", defaults={"base_url": address})
     eval = eval_save(site.project, DEFINITION)
-    site.sql("SET LOCAL session_replication_role = replica")  # no foreign keys, no triggers
     drawn = f"""(SELECT id, started_at, mod(sample_key, 1000) AS n FROM traces_trace
         WHERE project_id = {site.project.id} AND replay_of_id IS NULL ORDER BY id) AS drawn"""
     site.insert(
@@ -105,6 +104,9 @@ def pages(site):
         "Analysis of some days": view("", days),
         "Results: any page": view("results/", lambda c: {"page": c.randint(1, site.size // 50)}),
         "Results: by state, route or audit": view("results/", lambda c: c.choice(narrowed)),
+        "Results: by route and state": view(
+            "results/", lambda c: c.choice(narrowed[-3:]) | c.choice(narrowed[:5])
+        ),
         "A walk": lambda c: site.get(f"{path}walks/{c.choice(some)}/"),
         "Evals": lambda c: site.get("evals/"),
         "Review queue": lambda c: site.get("evals/review/"),

@@ -20,7 +20,6 @@ def seed(site):
     )
     first = site.project.groups.earliest("id").id
     share = "mod(sample_key / 10, 1000003) / 1000003.0"
-    site.sql("SET LOCAL session_replication_role = replica")  # checks no foreign keys
     site.insert(
         Failure,
         f"traces_trace WHERE project_id = {project} AND mod(sample_key, 10) = 0",
@@ -31,7 +30,6 @@ def seed(site):
         message="'Order A' || id || ' was refused'",
         **{name: name for name in ("started_at", "release", "user_id")},
     )
-    site.sql("ANALYZE failures_group, failures_failure")
     site.sql(
         f"""UPDATE failures_group g SET (count, users, first_seen, last_seen) = (
             SELECT count(*), count(DISTINCT user_id), min(started_at), max(started_at)

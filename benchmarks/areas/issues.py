@@ -12,7 +12,6 @@ FIXED, EVERYTHING = 2, "Every failure"
 
 def seed(site):
     project = site.project
-    site.sql("ANALYZE")
     for group in project.groups.filter(count__gt=0).order_by("-count")[:200]:
         services.open_from_group(group)
     everything = services.create(project, "by hand", EVERYTHING)

@@ -7,9 +7,9 @@ text is that of the original trace.
 from unittest import mock
 
 from apps.billing import ledger
+from apps.billing.models import LedgerEntry
 from apps.jobs import queue
-from apps.jobs.models import Job, Work
-from apps.jobs.outcomes import Outcomes
+from apps.jobs.models import Job, Outcomes, Work
 from apps.jobs.spec import MAX_TRACES, Selection
 from apps.scores.models import Score
 from tests.support.jobs import start
@@ -24,7 +24,6 @@ def add_job(site, traces, share_done=1):
     with mock.patch("apps.jobs.tasks.run_job.delay"):
         job = start(main, ["a", "b", "c"], sampling=traces / matching)
     job.work.all().delete()
-    site.sql("SET LOCAL session_replication_role = replica")  # no foreign keys, no triggers
     site.sql("ANALYZE jobs_case, jobs_contender, jobs_snapshot_cases")
     rows = f"""(SELECT c.id AS case_id, c.trace_id, m.id AS model, m.position, judged,
         hashint8(c.id * 4 + m.position) & 1023 AS n,
@@ -57,14 +56,31 @@ def add_job(site, traces, share_done=1):
         value="score",
         comment="repeat('It answers the question. ', 8)",
     )
-    site.sql("SET LOCAL session_replication_role = DEFAULT")
-    site.sql("ANALYZE jobs_work")
     Outcomes.refill()
     Job.objects.filter(id=job.id).update(unplanned_from=None)
     job.lock()
+    _pay(site, job)
     ledger.settle(job.hold, released=job.hold.held - job.work.filter(state="queued").count())
     queue.advance(job)
     return job
+
+
+def _pay(site, job):
+    hold, period = job.hold, job.hold.account.period
+    spent = site.insert(
+        LedgerEntry,
+        f"jobs_work WHERE job_id = {job.id} AND state = 'done'",
+        account_id=hold.account_id,
+        period_id=period.id,
+        hold_id=hold.id,
+        kind="'spend'",
+        credits=1,
+        work_key=f"""'job:{job.id}:' || CASE WHEN evaluator_id IS NULL THEN 'replay:'
+            ELSE 'judgement:' END || id""",
+    )
+    hold.held, hold.spent, period.spent = hold.held - spent, spent, period.spent + spent
+    hold.save()
+    period.save()
 
 
 def seed(site):

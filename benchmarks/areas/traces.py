@@ -7,12 +7,13 @@ import json
 from datetime import timedelta
 from random import Random
 
+from django.core.management import call_command
 from django.http import QueryDict
 from django.utils import timezone
 
 from apps.scores.models import Score
 from apps.traces.filters import as_query
-from apps.traces.models import Span, Trace
+from apps.traces.models import Span, Tally, Trace
 
 DAYS = 60
 AGENTS = ["support"] * 8 + ["search"] * 3 + ["billing"] * 2 + ["triage", "summary", "coder"]
@@ -65,7 +66,6 @@ def seed(site):
     )
     own = f"traces_trace WHERE project_id = {site.project.id}"
     copied = ("started_at", "latency_ms", "error", "model", "input_tokens", "output_tokens", "cost")
-    site.sql("SET LOCAL session_replication_role = replica")  # checks no foreign keys
     site.insert(
         Span,
         own,
@@ -87,6 +87,8 @@ def seed(site):
         name="'Helpfulness'",
         value="sqrt(mod(sample_key / 5, 1001) / 1000.0)",
     )
+    site.sql(f"DELETE FROM {Tally._meta.db_table}")
+    call_command("migrate", verbosity=0)  # which fills empty tallies
 
 
 def _where(field, op, value, key=""):
@@ -174,6 +176,9 @@ def pages(site):
         visits[f"Trace list: {name}"] = listed("traces/", draw)
         visits[f"Trace count: {name}"] = listed("traces/count/", draw)
     return visits | {
+        "Trace count: all with a common tag": listed(
+            "traces/count/", lambda c: [_where("tags", "has", "vip")], reach="all"
+        ),
         "Trace list: a later page": lambda c: site.get("traces/", older=position(c)),
         "Search: a common word": lambda c: site.get("traces/", q=c.choice(WORDS).upper()),
         "Search: an id": lambda c: site.get("traces/", q=c.choice(some)[1]),

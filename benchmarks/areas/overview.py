@@ -1,0 +1,12 @@
+"""The Overview, which reads a little of every other area."""
+
+from apps.failures.trends import WINDOWS
+
+NEEDS = ["alerts", "issues", "usage"]
+
+
+def pages(site):
+    return {
+        f"Overview: {label.lower()}": lambda chance, name=name: site.get("", window=name)
+        for name, (label, *_) in WINDOWS.items()
+    }
