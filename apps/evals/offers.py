@@ -1,7 +1,4 @@
-"""Offer traces to an eval. Each offer begins a walk or lands in one Not scored count.
-
-New traces are found by a cursor on their ids, so ingestion does nothing for evals.
-"""
+"""Offer traces to an eval. Each offer begins a walk or lands in one Not scored count."""
 
 from collections import Counter
 from collections.abc import Container, Iterable
@@ -9,7 +6,6 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from django.db import transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
@@ -17,7 +13,7 @@ from apps.billing import executions
 from apps.billing.accounts import account_of
 from apps.billing.models import Account
 from apps.core import bulk
-from apps.evals.models import Eval, NotScored, Rescore, Unfinished, Version, Walk
+from apps.evals.models import Eval, NotScored, Rescore, Version, Walk
 from apps.evals.trip import Trip
 from apps.evals.unit import by_id, meeting
 from apps.organizations.models import Project
@@ -28,7 +24,6 @@ from apps.traces.sampling import sample_key
 
 CHUNK = 500
 Why = NotScored.Reason
-RUNNING = Trace.Status.RUNNING
 UNSTARTED = Q(units=0, owner="")
 
 
@@ -199,57 +194,3 @@ def locked(eval_id: int) -> Eval | None:
     """Held while an eval's walks change. Locks go in the order project, eval, account."""
     Eval.objects.select_for_update(no_key=True).filter(id=eval_id).values("id").first()
     return Eval.objects.select_related("project", "current").filter(id=eval_id).first()
-
-
-def newest_id() -> int:
-    """Under a project's lock, none of its traces can still turn up at or below this id."""
-    return Trace.with_replays.order_by("-id").values_list("id", flat=True).first() or 0
-
-
-def listen(eval: Eval) -> None:
-    """Start or stop taking new traces, as the eval now asks. Hold the project's lock."""
-    if eval.paused or eval.version.definition.runs_on == "existing":
-        eval.cursor = None
-        eval.unfinished.all().delete()
-    elif eval.cursor is None:
-        eval.cursor = newest_id()
-        running = by_id(eval.project_id).filter(due_at__isnull=False, status=RUNNING)
-        _await(eval, running.values_list("id", flat=True))
-    eval.save(update_fields=["cursor"])
-
-
-def _await(eval: Eval, trace_ids: Iterable[int]) -> None:
-    bulk.insert(Unfinished, ({"eval_id": eval.id, "trace_id": each} for each in trace_ids))
-
-
-def finished() -> QuerySet[Unfinished]:
-    return Unfinished.objects.exclude(trace__status=RUNNING)
-
-
-def offer_new(eval_id: int) -> bool:
-    """Offer a chunk of the traces that have finished. Return whether there may be more."""
-    eval = Eval.objects.select_related("project").filter(id=eval_id).first()
-    if not eval or eval.cursor is None:
-        return False
-    if eval.cursor >= newest_id() and not finished().filter(eval=eval).exists():
-        return False  # an idle eval takes no write lock
-    with transaction.atomic():
-        eval.project.lock()
-        newest = newest_id()
-    with transaction.atomic():
-        eval = locked(eval_id)
-        if not eval or eval.cursor is None:
-            return False
-        arrived = by_id(eval.project_id).filter(id__gt=eval.cursor, id__lte=newest)
-        statuses = dict(arrived.order_by("id").values_list("id", "status")[:CHUNK])
-        awaited = dict(finished().filter(eval=eval).values_list("id", "trace")[:CHUNK])
-        Unfinished.objects.filter(id__in=awaited).delete()
-        _await(eval, [each for each, status in statuses.items() if status == RUNNING])
-        ready = [*awaited.values(), *(k for k, status in statuses.items() if status != RUNNING)]
-        if ready:
-            admit(
-                eval, eval.version, sort(eval.project, eval.version, ready, set(awaited.values()))
-            )
-        cursor = max(statuses) if len(statuses) == CHUNK else max(newest, eval.cursor)
-        Eval.objects.filter(id=eval_id).update(cursor=cursor)
-    return CHUNK in (len(statuses), len(awaited))

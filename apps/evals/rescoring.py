@@ -9,7 +9,7 @@ from django.db.models import Max, QuerySet, Value
 from django.utils import timezone
 
 from apps.billing.accounts import account_of
-from apps.evals import offers
+from apps.evals import arrivals, offers
 from apps.evals.estimate import history, survey
 from apps.evals.models import Eval, Rescore, Walk
 from apps.organizations.models import User
@@ -22,7 +22,7 @@ MAX_AHEAD = 2500  # walks under way: the widest connection's calls, and as many 
 def rescore_start(
     eval: Eval, conditions: Sequence[Condition] = (), *, user: User | None = None
 ) -> Rescore:
-    newest = offers.newest_id()
+    newest = arrivals.newest_id()
     seen = survey(eval, conditions)
     with transaction.atomic():
         current = offers.locked(eval.id)

@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
-from apps.evals import offers
+from apps.evals import arrivals, offers
 from apps.evals.drafts import Trial, TriedStep, draft_test, draft_version, eval_check
 from apps.evals.estimate import Estimate, rescore_estimate
 from apps.evals.grading import review_claim, review_queue, walk_correct, walk_grade
@@ -70,7 +70,7 @@ def eval_save(
         version.save()
         eval.current = version
         eval.save(update_fields=["name", "current"])
-        offers.listen(eval)
+        arrivals.listen(eval)
     was_live_only = not before or before.definition.runs_on == "new"
     if scores_history and was_live_only and version.definition.runs_on != "new":
         with suppress(ValidationError):  # there is nothing to score, or a re-score is at it
@@ -89,11 +89,11 @@ def _relocked(eval: Eval) -> Eval:
 def eval_pause(eval: Eval, *, paused: bool) -> None:
     """Walks that have begun finish. Traces that arrive meanwhile are not offered."""
     eval.project.lock()
-    while paused and offers.offer_new(eval.id):  # what arrived before the pause still counts
+    while paused and arrivals.offer_new(eval.id):  # what arrived before the pause still counts
         pass
     _relocked(eval).paused = paused
     eval.save(update_fields=["paused"])
-    offers.listen(eval)
+    arrivals.listen(eval)
     if paused and (rescore := eval.rescores.filter(state=Rescore.State.RUNNING).first()):
         rescore_cancel(rescore)
 

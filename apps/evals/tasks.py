@@ -2,7 +2,7 @@ from celery import Task, shared_task
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from apps.evals import offers
+from apps.evals import arrivals
 from apps.evals.models import Eval, Rescore, Walk
 from apps.evals.running.turn import EvalTurn
 from apps.evals.unit import by_id
@@ -30,9 +30,9 @@ def due_evals() -> list[int]:
     now = timezone.now()
     walks = Walk.objects.filter(eval=OuterRef("id"), backlog=False, due_at__lte=now)
     has_work = (
-        Q(cursor__lt=offers.newest_id() - MAX_LAG)
+        Q(cursor__lt=arrivals.newest_id() - MAX_LAG)
         | Q(Exists(by_id(OuterRef("project")).filter(id__gt=OuterRef("cursor"))))
-        | Q(Exists(offers.finished().filter(eval=OuterRef("id"))))
+        | Q(Exists(arrivals.finished().filter(eval=OuterRef("id"))))
         | Q(Exists(walks))
     )
     return list(Eval.objects.filter(has_work, due_at__lte=now).values_list("id", flat=True))

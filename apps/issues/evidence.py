@@ -15,11 +15,6 @@ def failures_of(issue: Issue) -> QuerySet[Failure]:
     return Failure.objects.filter(group__in=list(issue.groups.values_list("id", flat=True)))
 
 
-def failing_traces(issue: Issue) -> QuerySet[Trace]:
-    ids = failures_of(issue).values("trace").union(issue.chosen.values("id"), all=True)
-    return Trace.objects.filter(project=issue.project_id, id__in=ids)
-
-
 def newest_ids(issue: Issue, limit: int, offset: int = 0) -> list[int]:
     """The ids of its failing traces, the latest first."""
     failed = failures_of(issue).values_list("started_at", "trace")

@@ -5,12 +5,21 @@ from django.utils import timezone
 from apps.audit.models import Entry
 from apps.issues import figures, selectors, services, tasks
 from apps.issues.brief import brief
-from apps.issues.evidence import failing_traces, newest_ids
+from apps.issues.evidence import newest_ids
 from apps.issues.models import Issue
 from apps.organizations.members import member_remove
 from apps.organizations.models import Role
 from apps.traces.deletion import traces_delete
-from tests.support.issues import ago, current, fail, open_issue, run_spans, store, succeed
+from tests.support.issues import (
+    ago,
+    current,
+    fail,
+    failing_traces,
+    open_issue,
+    run_spans,
+    store,
+    succeed,
+)
 from tests.support.people import join
 
 

@@ -5,10 +5,20 @@ from django.core.exceptions import ValidationError
 from django.utils import timezone
 
 from apps.issues import services, watch
-from apps.issues.evidence import failing_traces, healthy_traces
+from apps.issues.evidence import healthy_traces
 from tests.support import walks
 from tests.support.failures import failing_spans, group_all
-from tests.support.issues import ago, current, fail, kinds, open_issue, run_spans, store, succeed
+from tests.support.issues import (
+    ago,
+    current,
+    fail,
+    failing_traces,
+    kinds,
+    open_issue,
+    run_spans,
+    store,
+    succeed,
+)
 
 
 def names(traces):

@@ -5,6 +5,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from apps.issues import services
+from apps.issues.evidence import newest_ids
 from apps.traces.dialects.messages import read_messages
 from apps.traces.files.turns import turn_spans
 from apps.traces.records import SpanRecord
@@ -66,3 +67,7 @@ def tau_spans(row, system_prompt, at):
         if span.kind == "tool" and str(span.output).startswith("Error"):
             span.error = span.output
     return [SpanRecord("root", at, name="airline", kind="agent"), *spans]
+
+
+def failing_traces(issue):
+    return issue.project.traces.filter(id__in=newest_ids(issue, 1000))

@@ -11,7 +11,7 @@ from decimal import Decimal
 from django.db.models import QuerySet, Value
 
 from apps.core import leases
-from apps.evals import offers, rescoring
+from apps.evals import arrivals, offers, rescoring
 from apps.evals.checks import attempt, run_check, with_units
 from apps.evals.definition import COSTLY
 from apps.evals.judging import Judging
@@ -68,7 +68,7 @@ class EvalTurn(Turn[Trip]):
         return trips
 
     def _offer(self) -> bool:
-        return rescoring.advance(self.rescore) if self.rescore else offers.offer_new(self.eval.id)
+        return rescoring.advance(self.rescore) if self.rescore else arrivals.offer_new(self.eval.id)
 
     def _claim(self, limit: int, *, at_judge: bool) -> list[Trip]:
         claimed = self.claim(limit, at_judge=Value(at_judge))

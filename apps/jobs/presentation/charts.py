@@ -7,7 +7,6 @@ from apps.jobs.presentation.axes import WIDTH, Axis, spread
 from apps.jobs.results import BINS
 from apps.jobs.summary import ModelSummary
 
-HEIGHT = 236
 TOP, BOTTOM = 22, 194  # of the drawing, above its axis
 LEFT, RIGHT = 20, WIDTH - 20
 LETTER, LINE = 6.8, 15  # the room that a label takes

@@ -6,7 +6,7 @@ import pytest
 from django.db import DataError
 
 from apps.billing.models import Period
-from apps.evals import grading, offers, rescoring, services
+from apps.evals import arrivals, grading, offers, rescoring, services
 from apps.providers.client import chat_once
 from apps.providers.endpoint import Endpoint
 from apps.traces.models import Trace
@@ -55,7 +55,7 @@ def test_cancel_spares_a_conversation_that_went_on(project):
     rescore = rescoring.rescore_start(eval)
     rescoring.advance(rescore)
     add_trace(project, "live", conversation_id="c")
-    offers.offer_new(eval.id)
+    arrivals.offer_new(eval.id)
 
     rescoring.rescore_cancel(rescore)
     run()

@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from apps.billing import books
 from apps.billing.accounts import account_of
-from apps.evals import offers, services
+from apps.evals import arrivals, services
 from apps.evals.errors import Busy, StepError
 from apps.evals.models import Result, Walk
 from apps.evals.running.record import load_trips, record
@@ -216,7 +216,7 @@ def test_a_deleted_trace_leaves_the_queue_for_no_unit_and_is_quoted_nowhere(proj
 def test_a_worker_whose_lease_was_taken_writes_nothing(project):
     eval = make(project)
     add_trace(project, "t")
-    offers.offer_new(eval.id)
+    arrivals.offer_new(eval.id)
     eval.walks.update(owner="slow")
     [trip] = load_trips(eval.walks.values("id"), {})
     trip.give(False)

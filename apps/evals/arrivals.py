@@ -1,0 +1,67 @@
+"""Find an eval's new traces by a cursor on their ids, so that ingestion does nothing for evals."""
+
+from collections.abc import Iterable
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from apps.core import bulk
+from apps.evals import offers
+from apps.evals.models import Eval, Unfinished
+from apps.evals.unit import by_id
+from apps.traces.models import Trace
+
+RUNNING = Trace.Status.RUNNING
+
+
+def newest_id() -> int:
+    """Under a project's lock, none of its traces can still turn up at or below this id."""
+    return Trace.with_replays.order_by("-id").values_list("id", flat=True).first() or 0
+
+
+def listen(eval: Eval) -> None:
+    """Start or stop taking new traces, as the eval now asks. Hold the project's lock."""
+    if eval.paused or eval.version.definition.runs_on == "existing":
+        eval.cursor = None
+        eval.unfinished.all().delete()
+    elif eval.cursor is None:
+        eval.cursor = newest_id()
+        running = by_id(eval.project_id).filter(due_at__isnull=False, status=RUNNING)
+        _await(eval, running.values_list("id", flat=True))
+    eval.save(update_fields=["cursor"])
+
+
+def _await(eval: Eval, trace_ids: Iterable[int]) -> None:
+    bulk.insert(Unfinished, ({"eval_id": eval.id, "trace_id": each} for each in trace_ids))
+
+
+def finished() -> QuerySet[Unfinished]:
+    return Unfinished.objects.exclude(trace__status=RUNNING)
+
+
+def offer_new(eval_id: int) -> bool:
+    """Offer a chunk of the traces that have finished. Return whether there may be more."""
+    eval = Eval.objects.select_related("project").filter(id=eval_id).first()
+    if not eval or eval.cursor is None:
+        return False
+    if eval.cursor >= newest_id() and not finished().filter(eval=eval).exists():
+        return False  # an idle eval takes no write lock
+    with transaction.atomic():
+        eval.project.lock()
+        newest = newest_id()
+    with transaction.atomic():
+        eval = offers.locked(eval_id)
+        if not eval or eval.cursor is None:
+            return False
+        arrived = by_id(eval.project_id).filter(id__gt=eval.cursor, id__lte=newest)
+        statuses = dict(arrived.order_by("id").values_list("id", "status")[: offers.CHUNK])
+        awaited = dict(finished().filter(eval=eval).values_list("id", "trace")[: offers.CHUNK])
+        Unfinished.objects.filter(id__in=awaited).delete()
+        _await(eval, [each for each, status in statuses.items() if status == RUNNING])
+        ready = [*awaited.values(), *(k for k, status in statuses.items() if status != RUNNING)]
+        if ready:
+            found = offers.sort(eval.project, eval.version, ready, set(awaited.values()))
+            offers.admit(eval, eval.version, found)
+        cursor = max(statuses) if len(statuses) == offers.CHUNK else max(newest, eval.cursor)
+        Eval.objects.filter(id=eval_id).update(cursor=cursor)
+    return offers.CHUNK in (len(statuses), len(awaited))
