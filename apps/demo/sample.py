@@ -3,8 +3,12 @@ from django.db.models import QuerySet
 
 from apps.billing.accounts import trial_start
 from apps.demo import answering
-from apps.demo.traffic import sample_traces
+from apps.demo.traffic import BROKEN_TOOL, sample_traces
+from apps.evals.editor.starters import starters
+from apps.evals.services import eval_save
 from apps.evaluators.catalog import default_judge_set
+from apps.failures.spans import record_traces
+from apps.issues.services import open_from_group
 from apps.organizations.models import Project, User
 from apps.organizations.services import organization_create, project_create
 from apps.providers.connections import ModelChoice
@@ -37,6 +41,15 @@ def sample_create(owner: User) -> None:
     }
     default_judge_set(project, ModelChoice(connection, answering.JUDGE))
     store_traces(project, sample_traces(prices))
+    _begin_watching(project)
+
+
+def _begin_watching(project: Project) -> None:
+    """An issue for the bug of the last release, and an eval that the workers will run."""
+    record_traces(project, list(project.traces.values_list("id", flat=True)))
+    open_from_group(project.groups.get(tool=BROKEN_TOOL))
+    own = {"name": "Helpful replies", "runs_on": "both", "sample_rate": 0.2}
+    eval_save(project, starters()["helpful"].model_dump() | own)
 
 
 def simulated_connections() -> QuerySet[Connection]:

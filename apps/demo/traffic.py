@@ -15,7 +15,8 @@ from apps.providers.models import Price
 from apps.traces.models import Span
 from apps.traces.records import SpanRecord, TraceFacts
 
-RELEASES = {"2.4.1": 4, "2.4.0": 9, "2.3.0": 99}  # each began this many days ago
+RELEASES = {"2.4.1": 8, "2.4.0": 18, "2.3.0": 99}  # each began this many days ago
+BROKEN_TOOL = "start_return"
 ORDER_SCHEMA = {
     "type": "object",
     "properties": {"order_id": {"type": "string"}},
@@ -28,7 +29,7 @@ class Run:
 
     def __init__(self, shop: dict[str, Any], dice: random.Random, price: Price) -> None:
         self.shop, self.dice, self.price = shop, dice, price
-        age = timedelta(minutes=dice.randint(5, 20_000))
+        age = timedelta(minutes=2 * dice.randint(5, 20_000))  # up to four weeks
         self.started_at = self.now = timezone.now() - age
         self.release = next(name for name, days in RELEASES.items() if age.days < days)
         self.spans: list[SpanRecord] = []
@@ -90,7 +91,7 @@ def _opening(system: str, question: str) -> list[Message]:
 def _tool_error(run: Run, tool: str, latency_ms: float) -> str:
     """Something for Failures to find: a bug that came with a release, and a slow service."""
     order = run.details["order"]
-    if tool == "start_return" and run.release == "2.4.1" and str(order).startswith("T"):
+    if tool == BROKEN_TOOL and run.release == "2.4.1" and str(order).startswith("T"):
         return f"ValueError: no warehouse is known for order '{order}'"
     if tool == "track_order" and latency_ms > 245:
         return f"TimeoutError: the carrier gave no answer within {latency_ms:.0f} ms"

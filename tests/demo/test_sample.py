@@ -19,6 +19,8 @@ def test_the_sample_is_made_once_in_an_organization_of_its_own(web, owner, proje
     sample = Project.objects.get(is_sample=True)
     assert sample.organization != project.organization and account_of(sample).on_trial
     assert (sample.traces.count(), sample.traces.values("agent").distinct().count()) == (610, 3)
+    assert "no warehouse is known" in sample.issues.get().title
+    assert sample.evals.get().rescores.get().total > 100
     page = web.get("/p/sample/").text
     assert "simulated" in page and "Go on to your own traces" in page
 
