@@ -1,11 +1,12 @@
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
-from ninja import NinjaAPI
+from ninja import NinjaAPI, Swagger
 
 from apps.billing.gate import Refused
 from apps.organizations.api import FullKey
 
-api = NinjaAPI(title="Optimizer", version="1", auth=FullKey(), urls_namespace="api")
+docs = Swagger({"deepLinking": False})  # its links lie inside buttons, which screen readers mistake
+api = NinjaAPI(title="Optimizer", version="1", auth=FullKey(), urls_namespace="api", docs=docs)
 api.add_router("/alerts", "apps.alerts.api.router")
 api.add_router("/connections", "apps.providers.api.router")
 api.add_router("/evals", "apps.evals.api.router")

@@ -70,3 +70,13 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
     }
   });
 });
+
+// What scrolls sideways must be reachable by keyboard, which Safari does not see to.
+const scrollers = new ResizeObserver((entries) => {
+  for (const { target } of entries) {
+    if (target.scrollWidth > target.clientWidth) target.tabIndex = 0;
+  }
+});
+htmx.onLoad((added) => {
+  for (const element of added.querySelectorAll(".table, pre")) scrollers.observe(element);
+});
