@@ -23,6 +23,7 @@ from apps.traces.filters import Condition, select_traces
 from apps.traces.models import Trace
 
 MAX_RESCORE = 50_000
+CHUNK = 10_000
 EXAMPLES = 20
 CHARACTERS_PER_TOKEN, VERDICT_TOKENS = 4, 150
 
@@ -47,6 +48,7 @@ class Survey:
     traces: int = 0
     marked: int = 0
     skipped: int = 0
+    unwalked: int = 0  # from `first_id` on, whether due or not
     first_id: int = 0  # the oldest trace to offer, if there are too many
 
 
@@ -66,16 +68,18 @@ def survey(eval: Eval, conditions: Sequence[Condition]) -> Survey:
     standing = eval.version.walks.filter(replaced=False).exclude(state=Walk.State.ERRORED)
     is_walked = Exists(standing.filter(trace=OuterRef("id")))
     seen = _go_through(eval, traces.filter(~is_walked))
-    seen.skipped += traces.filter(is_walked, id__gte=seen.first_id).count()
+    # By subtraction, which spares a second join of all traces and walks.
+    seen.skipped += max(0, traces.filter(id__gte=seen.first_id).count() - seen.unwalked)
     return seen
 
 
 def _go_through(eval: Eval, traces: QuerySet[Trace]) -> Survey:
     version, seen, conversations = eval.version, Survey([]), set()
     ids = traces.order_by("-id").values_list("id", flat=True)
-    for chunk in batched(ids.iterator(), offers.CHUNK):
+    for chunk in batched(ids.iterator(CHUNK), CHUNK):
         found = offers.sort(eval.project, version, chunk)
-        seen.skipped += sum(why == offers.Why.DEDUP for _, why in found.left)
+        repeats = [offer.id for offer, why in found.left if why == offers.Why.DEDUP]
+        seen.skipped += len(repeats)
         for offer in found.due:
             if offer.conversation_id in conversations:
                 seen.skipped += 1
@@ -86,7 +90,10 @@ def _go_through(eval: Eval, traces: QuerySet[Trace]) -> Survey:
             seen.examples += [offer][: EXAMPLES - len(seen.examples)]
             if seen.traces == MAX_RESCORE:
                 seen.first_id = offer.id
+                seen.unwalked += chunk.index(offer.id) + 1
+                seen.skipped -= sum(each < offer.id for each in repeats)
                 return seen
+        seen.unwalked += len(chunk)
     return seen
 
 

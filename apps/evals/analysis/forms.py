@@ -1,8 +1,10 @@
 from collections.abc import Iterable
+from datetime import UTC
 from typing import Any
 
 from django import forms
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import TruncHour
 
 from apps.core.text import storable
 from apps.evals.analysis.selection import Selection, SelectionForm
@@ -56,10 +58,11 @@ class ResultsForm(SelectionForm):
         route = {"step": chosen["step"], "outlet": chosen["outlet"], "is_audit": False}
         if chosen["step"]:
             walks = walks.filter(Exists(Result.objects.filter(walk=OuterRef("id"), **route)))
-        counted: Iterable[Any]
         if chosen["show"] == "corrected" or (chosen["step"] and which):  # no rollup has these
-            counted = walks.values("traced_at").annotate(total=Count("*"))
-        elif chosen["step"]:
+            hours = walks.values_list(TruncHour("traced_at", tzinfo=UTC)).annotate(Count("id"))
+            return Listing(walks, dict(hours), shown)
+        counted: Iterable[Any]
+        if chosen["step"]:
             results = count_results(selection.version, selection.period, "traced_at", **route)
             counted = (row for row in results if not row["replaced"])
         else:

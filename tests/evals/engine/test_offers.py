@@ -183,6 +183,20 @@ def test_a_rescore_takes_the_newest_up_to_its_limit_and_can_be_cancelled(project
     assert {walk.trace.external_id for walk in eval.walks.all()} == {"t1", "t2", "t3"}
 
 
+@pytest.mark.parametrize("chunk", [1, 2, 10])
+def test_an_estimate_at_its_limit_skips_only_the_walks_that_it_reaches(project, monkeypatch, chunk):
+    monkeypatch.setattr("apps.evals.estimate.MAX_RESCORE", 3)
+    monkeypatch.setattr("apps.evals.estimate.CHUNK", chunk)
+    add_traces(project, 8)
+    eval = make(project)
+    for trace in project.traces.filter(external_id__in=["t0", "t5", "t7"]):
+        eval.walks.create(version=eval.version, trace=trace, traced_at=START, state="passed")
+
+    estimate = services.rescore_estimate(eval)
+
+    assert (estimate.traces, estimate.skipped, estimate.left_out) == (3, 2, 3)
+
+
 def read(eval):
     run()
     return services.walk_unit(Walk.objects.get(eval=eval))
