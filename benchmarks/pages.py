@@ -62,9 +62,7 @@ def loading(site):
         site.sql(f"ALTER SYSTEM SET {setting}")
     site.sql("SELECT pg_reload_conf()")
     yield
-    site.sql("VACUUM")  # as autovacuum soon would
-    for (table,) in site.sql("SELECT relname FROM pg_stat_user_tables WHERE last_analyze IS NULL"):
-        site.sql(f"ANALYZE {table}")
+    site.sql("VACUUM ANALYZE")  # as autovacuum soon would
     site.sql("CHECKPOINT")
     site.sql("ALTER SYSTEM RESET ALL")
     site.sql("SELECT pg_reload_conf()")
