@@ -7,6 +7,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
+from apps.core.batches import batched
 from apps.evals import arrivals, offers
 from apps.evals.drafts import Trial, TriedStep, draft_test, draft_version, eval_check
 from apps.evals.estimate import Estimate, rescore_estimate
@@ -17,6 +18,7 @@ from apps.evals.rescoring import rescore_cancel, rescore_start
 from apps.evals.unit import load_units
 from apps.evals.validation import Invalid, Problem
 from apps.organizations.models import Project, User
+from apps.scores.models import Score
 from apps.traces.models import Trace
 
 __all__ = [
@@ -120,9 +122,8 @@ def walk_unit(walk: Walk) -> dict[str, Any] | None:
 
 def forget_traces(trace_ids: list[int], **kwargs: Any) -> None:
     """End the open walks of traces that are being deleted, and drop whatever may quote them."""
-    evals = Eval.objects.filter(
-        project__in=Trace.objects.filter(id__in=trace_ids).values("project")
-    )
+    traces = Trace.objects.filter(id__in=trace_ids)
+    evals = Eval.objects.filter(project__in=traces.values("project"))
     if not list(evals.select_for_update(no_key=True).order_by("id").values("id")):
         return
     walks, still_open = Walk.objects.filter(trace__in=trace_ids), ["running", "waiting"]
@@ -133,3 +134,13 @@ def forget_traces(trace_ids: list[int], **kwargs: Any) -> None:
     walks.filter(audit_state__in=still_open).update(audit_state=errored)
     walks.update(owner="", due_at=None, in_review=False, detail="", conversation_id="")
     Result.objects.filter(walk__in=walks).update(reasoning="", detail="", context=None)
+    # The walks on a conversation's other turns have read these too.
+    names = list(traces.exclude(conversation_id="").values_list("conversation_id", flat=True))
+    talks = Walk.objects.filter(eval__in=evals, conversation_id__gt="", conversation_id__in=names)
+    results = Result.objects.filter(walk__in=talks)
+    keys = [result.key for result in results.only("walk", "step")]
+    for chunk in batched(keys, 500):
+        Score.objects.filter(key__in=chunk).update(comment="")
+    results.update(reasoning="", detail="")
+    # An open walk still needs what its steps passed on.
+    results.filter(walk__due_at=None, walk__in_review=False).update(context=None)

@@ -11,6 +11,7 @@ from apps.evals.models import Result, Walk
 from apps.evals.running.record import load_trips, record
 from apps.evaluators.catalog import default_judge_set
 from apps.providers.connections import ModelChoice, connection_remove
+from apps.scores.models import Score
 from apps.traces.deletion import traces_delete
 from tests.support.provider import completion, error, prompt_of, verdict
 from tests.support.traces import add_tool_trace, add_trace, add_traces
@@ -211,6 +212,20 @@ def test_a_deleted_trace_leaves_the_queue_for_no_unit_and_is_quoted_nowhere(proj
     assert (walk.state, walk.reason, walk.trace) == ("errored", "unit_missing", None)
     assert not services.review_queue(project) and services.walk_unit(walk) is None
     assert (walk.results.get().reasoning, charged(project)) == ("", 1)
+
+
+def test_a_deleted_turn_is_not_quoted_by_the_walk_on_a_later_one(project, connection):
+    eval = make(project, judge_step(), scope="conversation", quiet_minutes=0)
+    first = add_trace(project, "first", conversation_id="c")
+    add_trace(project, "second", conversation_id="c")
+    add_trace(project, "apart", conversation_id="d")
+    run()
+
+    traces_delete(project, [first.id])
+
+    said = eval.walks.values_list("conversation_id", "state", "results__reasoning")
+    assert sorted(said) == [("c", "passed", ""), ("d", "passed", "Because.")]
+    assert Score.objects.filter(comment="Because.").get().trace.external_id == "apart"
 
 
 def test_a_worker_whose_lease_was_taken_writes_nothing(project):
