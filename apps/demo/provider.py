@@ -58,4 +58,5 @@ async def complete(http_request: web.Request) -> web.Response:
 def serve(listener: socket.socket) -> None:
     app = web.Application(client_max_size=32 * 2**20)
     app.add_routes([web.get("/v1/models", models), web.post("/v1/chat/completions", complete)])
-    web.run_app(app, sock=listener, print=None, access_log=None, shutdown_timeout=1)
+    # It has nothing to save. Ctrl-C and then the supervisor's SIGTERM would break a graceful end.
+    web.run_app(app, sock=listener, print=None, access_log=None, handle_signals=False)
