@@ -1,0 +1,74 @@
+"""Fill a running server's sample project with one of everything. Run it in the server's shell."""
+
+import json
+
+from django.core.files.base import ContentFile
+from django.db import transaction
+
+from apps.evals.models import Walk
+from apps.evaluators import catalog
+from apps.evaluators.models import Template
+from apps.investigator.services import investigation_start
+from apps.jobs.services import job_start
+from apps.jobs.spec import Selection
+from apps.organizations.invitations import invite
+from apps.organizations.keys import key_create
+from apps.organizations.models import Project, Role, User
+from apps.providers.connections import ModelChoice
+from apps.traces.files.uploads import upload_create
+from tests.support.alerts import add_channel, fire
+from tests.support.billing import first_statement
+from tests.support.jobs import judging
+from tests.support.server import wait_for
+
+
+def furnish():
+    """Print a value for each parameter that a URL can have."""
+    project, owner = Project.objects.get(is_sample=True), User.objects.get()
+    connection, issue = project.connections.get(), project.issues.get(number=1)
+    saved = project.evals.get()
+    job = job_start(
+        Selection(project, "support-agent", "sim-large", False, [], 0.1),
+        judging(connection, judge="sim-judge"),
+        [ModelChoice(connection, model) for model in ("sim-medium", "sim-tiny")],
+    )
+    investigation = investigation_start(issue, ModelChoice(connection, "sim-judge"), by=owner)
+    upload = upload_create(project, ContentFile(b"input,output\nHi,Hello\n", "chats.csv"))
+    template = Template(project=project, name="Own")
+    content = {"prompt": "{{output}}", "score_min": 0, "score_max": 1, "higher_is_better": True}
+    catalog.template_save(template, **content)
+    project.traces.filter(id__in=issue.origin.failures.values("trace")).update(
+        conversation_id="talk"
+    )
+    key_create(project, name="Key", scope="full")
+    token = invite(project.organization, email="new@example.com", role=Role.VIEWER, by=owner)
+    with transaction.atomic():
+        channel, incident = add_channel(project, "team@example.com", "email"), fire(project)
+    busy = (project.jobs, issue.investigations, saved.walks, saved.rescores)
+    wait_for(lambda: not any(rows.filter(state="running").exists() for rows in busy))
+    ids = {
+        "project": project.slug,
+        "case_id": job.cases.first().id,
+        "channel_id": channel.id,
+        "connection_id": connection.id,
+        "delivery_id": incident.deliveries.first().id,
+        "eval_id": saved.id,
+        "group_id": issue.origin_id,
+        "incident_id": incident.id,
+        "investigation_id": investigation.id,
+        "invitation_id": project.organization.invitations.get().id,
+        "job_id": job.id,
+        "key_id": project.api_keys.get().id,
+        "member_id": owner.memberships.get(organization=project.organization).id,
+        "number": 1,
+        "organization_id": project.organization_id,
+        "rescore_id": saved.rescores.get().id,
+        "rule_id": incident.rule_id,
+        "slug": template.slug,
+        "statement_id": first_statement(project).id,
+        "token": token,
+        "trace_id": issue.origin.failures.first().trace_id,
+        "upload_id": upload.id,
+        "walk_id": saved.walks.filter(state=Walk.State.WAITING).first().id,
+    }
+    print(json.dumps(ids))
