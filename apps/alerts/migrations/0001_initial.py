@@ -12,36 +12,12 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
+        ('evals', '0001_initial'),
+        ('issues', '0001_initial'),
         ('organizations', '0001_initial'),
     ]
 
     operations = [
-        migrations.CreateModel(
-            name='Report',
-            fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-            ],
-        ),
-        migrations.CreateModel(
-            name='Rule',
-            fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('owner', models.CharField(max_length=32)),
-                ('due_at', models.DateTimeField(null=True)),
-                ('name', models.CharField(max_length=80)),
-                ('kind', models.CharField(choices=[('pass_rate', "An eval's pass rate"), ('error_rate', "An eval's error rate"), ('failure_rate', "An agent's failure rate"), ('spend', "An agent's spend"), ('new_issues', 'New issues'), ('regressed_issues', 'Regressed issues')], max_length=20, verbose_name='watch')),
-                ('agent', models.CharField(blank=True, max_length=200)),
-                ('threshold', models.DecimalField(blank=True, decimal_places=4, max_digits=12, null=True)),
-                ('window_minutes', models.PositiveIntegerField(choices=[(5, '5 minutes'), (15, '15 minutes'), (60, '1 hour'), (360, '6 hours'), (1440, '24 hours'), (10080, '7 days')], default=60, verbose_name='window')),
-                ('min_count', models.PositiveIntegerField(verbose_name='minimum count')),
-                ('paused', models.BooleanField(default=False)),
-                ('watching_since', models.DateTimeField(default=django.utils.timezone.now)),
-                ('checked_at', models.DateTimeField(null=True)),
-                ('reading', apps.core.fields.JSONTextField(null=True)),
-                ('healthy_since', models.DateTimeField(null=True)),
-                ('seen_event_id', models.BigIntegerField(default=0)),
-            ],
-        ),
         migrations.CreateModel(
             name='Channel',
             fields=[
@@ -90,5 +66,66 @@ class Migration(migrations.Migration):
                 ('project', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='deliveries', to='organizations.project')),
                 ('incident', models.ForeignKey(db_index=False, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='deliveries', to='alerts.incident')),
             ],
+        ),
+        migrations.CreateModel(
+            name='Rule',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('owner', models.CharField(max_length=32)),
+                ('due_at', models.DateTimeField(null=True)),
+                ('name', models.CharField(max_length=80)),
+                ('kind', models.CharField(choices=[('pass_rate', "An eval's pass rate"), ('error_rate', "An eval's error rate"), ('failure_rate', "An agent's failure rate"), ('spend', "An agent's spend"), ('new_issues', 'New issues'), ('regressed_issues', 'Regressed issues')], max_length=20, verbose_name='watch')),
+                ('agent', models.CharField(blank=True, max_length=200)),
+                ('threshold', models.DecimalField(blank=True, decimal_places=4, max_digits=12, null=True)),
+                ('window_minutes', models.PositiveIntegerField(choices=[(5, '5 minutes'), (15, '15 minutes'), (60, '1 hour'), (360, '6 hours'), (1440, '24 hours'), (10080, '7 days')], default=60, verbose_name='window')),
+                ('min_count', models.PositiveIntegerField(verbose_name='minimum count')),
+                ('paused', models.BooleanField(default=False)),
+                ('watching_since', models.DateTimeField(default=django.utils.timezone.now)),
+                ('checked_at', models.DateTimeField(null=True)),
+                ('reading', apps.core.fields.JSONTextField(null=True)),
+                ('healthy_since', models.DateTimeField(null=True)),
+                ('seen_event_id', models.BigIntegerField(default=0)),
+                ('channels', models.ManyToManyField(blank=True, related_name='rules', to='alerts.channel')),
+                ('eval', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to='evals.eval')),
+                ('project', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='alert_rules', to='organizations.project')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Report',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('event', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='issues.event')),
+                ('incident', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='reports', to='alerts.incident')),
+                ('rule', models.ForeignKey(db_index=False, null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to='alerts.rule')),
+            ],
+        ),
+        migrations.AddField(
+            model_name='incident',
+            name='rule',
+            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='incidents', to='alerts.rule'),
+        ),
+        migrations.AddConstraint(
+            model_name='channel',
+            constraint=models.UniqueConstraint(fields=('project', 'name'), name='one_channel_per_name'),
+        ),
+        migrations.AddIndex(
+            model_name='delivery',
+            index=models.Index(condition=models.Q(('due_at__isnull', False)), fields=['channel', 'due_at'], name='delivery_due'),
+        ),
+        migrations.AddConstraint(
+            model_name='delivery',
+            constraint=models.UniqueConstraint(fields=('incident', 'channel', 'event'), name='one_delivery'),
+        ),
+        migrations.AddIndex(
+            model_name='rule',
+            index=models.Index(fields=['due_at'], name='alert_rule_due'),
+        ),
+        migrations.AddConstraint(
+            model_name='report',
+            constraint=models.UniqueConstraint(fields=('rule', 'event'), name='one_report_per_event'),
+        ),
+        migrations.AddConstraint(
+            model_name='incident',
+            constraint=models.UniqueConstraint(condition=models.Q(('cleared_at', None)), fields=('rule', 'kind', 'about'), name='one_open_incident'),
         ),
     ]

@@ -9,7 +9,9 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
+        ('evals', '0001_initial'),
         ('organizations', '0001_initial'),
+        ('traces', '0001_initial'),
     ]
 
     operations = [
@@ -27,20 +29,9 @@ class Migration(migrations.Migration):
                 ('users', models.PositiveBigIntegerField(default=0)),
                 ('first_seen', models.DateTimeField(null=True)),
                 ('last_seen', models.DateTimeField(null=True)),
+                ('eval', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to='evals.eval')),
+                ('project', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='groups', to='organizations.project')),
             ],
-        ),
-        migrations.CreateModel(
-            name='Pending',
-            fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('owner', models.CharField(max_length=32)),
-                ('due_at', models.DateTimeField(null=True)),
-                ('trace_id', models.BigIntegerField(null=True)),
-                ('walk_id', models.BigIntegerField(null=True)),
-            ],
-            options={
-                'abstract': False,
-            },
         ),
         migrations.CreateModel(
             name='Failure',
@@ -52,6 +43,43 @@ class Migration(migrations.Migration):
                 ('user_id', models.CharField(max_length=200)),
                 ('message', models.TextField()),
                 ('project', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='failures', to='organizations.project')),
+                ('trace', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='failures', to='traces.trace')),
+                ('walk', models.ForeignKey(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='evals.walk')),
+                ('group', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='failures', to='failures.group')),
             ],
+        ),
+        migrations.CreateModel(
+            name='Pending',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('owner', models.CharField(max_length=32)),
+                ('due_at', models.DateTimeField(null=True)),
+                ('trace_id', models.BigIntegerField(null=True)),
+                ('walk_id', models.BigIntegerField(null=True)),
+                ('project', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='organizations.project')),
+            ],
+            options={
+                'abstract': False,
+            },
+        ),
+        migrations.AddConstraint(
+            model_name='group',
+            constraint=models.UniqueConstraint(fields=('project', 'fingerprint'), name='one_group_per_kind'),
+        ),
+        migrations.AddIndex(
+            model_name='failure',
+            index=models.Index(fields=['project', 'started_at', 'group'], name='failure_time'),
+        ),
+        migrations.AddIndex(
+            model_name='failure',
+            index=models.Index(fields=['group', 'started_at'], name='failure_group_time'),
+        ),
+        migrations.AddIndex(
+            model_name='failure',
+            index=models.Index(condition=models.Q(('user_id__gt', '')), fields=['group', 'user_id', 'started_at'], name='failure_user'),
+        ),
+        migrations.AddConstraint(
+            model_name='failure',
+            constraint=models.UniqueConstraint(fields=('trace', 'span_id', 'group'), name='one_failure_per_origin'),
         ),
     ]

@@ -2,6 +2,7 @@
 
 import django.db.models.deletion
 import django.utils.timezone
+from django.conf import settings
 from django.db import migrations, models
 
 
@@ -10,7 +11,11 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
+        ('evals', '0001_initial'),
+        ('failures', '0001_initial'),
         ('organizations', '0001_initial'),
+        ('traces', '0001_initial'),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
@@ -35,21 +40,13 @@ class Migration(migrations.Migration):
                 ('changes', models.PositiveBigIntegerField(default=0)),
                 ('counted', models.PositiveBigIntegerField(default=0)),
                 ('recount_at', models.DateTimeField(db_index=True, null=True)),
-            ],
-        ),
-        migrations.CreateModel(
-            name='ReleaseStart',
-            fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('digest', models.CharField(max_length=64)),
-                ('started_at', models.DateTimeField()),
-            ],
-        ),
-        migrations.CreateModel(
-            name='Threshold',
-            fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('traces', models.PositiveIntegerField(default=10, null=True)),
+                ('assignee', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('chosen', models.ManyToManyField(related_name='+', to='traces.trace')),
+                ('evals', models.ManyToManyField(related_name='issues', to='evals.eval')),
+                ('groups', models.ManyToManyField(related_name='issues', to='failures.group')),
+                ('merged_into', models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='merged', to='issues.issue')),
+                ('origin', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to='failures.group')),
+                ('project', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='issues', to='organizations.project')),
             ],
         ),
         migrations.CreateModel(
@@ -61,6 +58,41 @@ class Migration(migrations.Migration):
                 ('text', models.TextField()),
                 ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
                 ('project', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='organizations.project')),
+                ('trace', models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to='traces.trace')),
+                ('issue', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='events', to='issues.issue')),
             ],
+        ),
+        migrations.CreateModel(
+            name='ReleaseStart',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('digest', models.CharField(max_length=64)),
+                ('started_at', models.DateTimeField()),
+                ('project', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='organizations.project')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='Threshold',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('traces', models.PositiveIntegerField(default=10, null=True)),
+                ('project', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='organizations.project')),
+            ],
+        ),
+        migrations.AddIndex(
+            model_name='issue',
+            index=models.Index(condition=models.Q(('changes__gt', models.F('counted'))), fields=['id'], name='issue_stale'),
+        ),
+        migrations.AddConstraint(
+            model_name='issue',
+            constraint=models.UniqueConstraint(fields=('project', 'number'), name='one_issue_per_number'),
+        ),
+        migrations.AddIndex(
+            model_name='event',
+            index=models.Index(fields=['project', 'kind', 'created_at'], name='issue_event_time'),
+        ),
+        migrations.AddConstraint(
+            model_name='releasestart',
+            constraint=models.UniqueConstraint(fields=('project', 'digest'), name='one_start_per_release'),
         ),
     ]
