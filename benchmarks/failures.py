@@ -100,7 +100,7 @@ def main():
             f"\n| Page, at {options.traces:,} failures | p50 | p95 | Queries |\n|---|--:|--:|--:|"
         )
         for name, visit in pages(site).items():
-            median, slow, queries = measure(visit, options)
+            median, slow, queries = measure(site, visit, options.visits, options)
             print(f"| {name} | {median:.0f} ms | {slow:.0f} ms | {len(queries)} |", flush=True)
     finally:
         teardown_databases(databases, verbosity=0)

@@ -42,6 +42,14 @@ class MoneyField(Field):
         return None if value is None else Decimal(value).scaleb(-self.PLACES)
 
 
+def filled(column: str) -> models.Q:
+    """The condition of an index without empty texts, which a query must repeat to use it.
+
+    Not `> ''`: SQLite would scan that range, even beside an equality that it could seek.
+    """
+    return ~models.Q(**{column: ""})
+
+
 def _cipher() -> MultiFernet:
     return MultiFernet([Fernet(key) for key in settings.ENCRYPTION_KEYS])
 

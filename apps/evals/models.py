@@ -5,7 +5,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from apps.core.fields import JSONTextField, MoneyField
+from apps.core.fields import JSONTextField, MoneyField, filled
 from apps.core.leases import Leased
 from apps.evals.definition import Definition
 from apps.evals.hours import ResultHour, WalkHour  # noqa: F401 (Django finds them here)
@@ -165,7 +165,7 @@ class Walk(Leased, Explained):
             ),
             models.Index(
                 fields=["conversation_id", "version"],
-                condition=Q(conversation_id__gt=""),
+                condition=filled("conversation_id"),
                 name="walk_conversation",
             ),
         ]

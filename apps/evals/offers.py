@@ -13,6 +13,7 @@ from apps.billing import executions
 from apps.billing.accounts import account_of
 from apps.billing.models import Account
 from apps.core import bulk
+from apps.core.fields import filled
 from apps.evals.models import Eval, NotScored, Rescore, Version, Walk
 from apps.evals.trip import Trip
 from apps.evals.unit import by_id, meeting
@@ -103,7 +104,7 @@ def _walked(version: Version, offers: list[Offer], found: Sorted) -> tuple[dict,
     talks = {offer.conversation_id for offer in offers} - {""}
     rows = {
         *walks.filter(trace__in=[offer.id for offer in offers]).values_list(*columns),
-        *walks.filter(conversation_id__gt="", conversation_id__in=talks).values_list(*columns),
+        *walks.filter(filled("conversation_id"), conversation_id__in=talks).values_list(*columns),
     }
     for trace_id, walk_id, talk, state, units, *holders in sorted(row for row in rows if row[0]):
         found.walked.add(trace_id)

@@ -8,6 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from apps.core.batches import batched
+from apps.core.fields import filled
 from apps.evals import arrivals, offers
 from apps.evals.drafts import Trial, TriedStep, draft_test, draft_version, eval_check
 from apps.evals.estimate import Estimate, rescore_estimate
@@ -136,7 +137,9 @@ def forget_traces(trace_ids: list[int], **kwargs: Any) -> None:
     Result.objects.filter(walk__in=walks).update(reasoning="", detail="", context=None)
     # The walks on a conversation's other turns have read these too.
     names = list(traces.exclude(conversation_id="").values_list("conversation_id", flat=True))
-    talks = Walk.objects.filter(eval__in=evals, conversation_id__gt="", conversation_id__in=names)
+    talks = Walk.objects.filter(
+        filled("conversation_id"), eval__in=evals, conversation_id__in=names
+    )
     results = Result.objects.filter(walk__in=talks)
     keys = [result.key for result in results.only("walk", "step")]
     for chunk in batched(keys, 500):

@@ -7,6 +7,7 @@ from typing import Any
 from django.db.models import Count, Exists, F, OuterRef, QuerySet
 
 from apps.core.batches import batched
+from apps.core.fields import filled
 from apps.core.text import as_text
 from apps.evals.models import Walk
 from apps.evaluators.mapping import Subject
@@ -146,7 +147,7 @@ def _conversation(project_id: int, walk: Walk) -> Unit | None:
 
 
 def conversations(project_id: int, ids: Iterable[str]) -> QuerySet[Trace]:
-    traces = Trace.objects.filter(project=project_id, conversation_id__gt="")  # as the index has it
+    traces = Trace.objects.filter(filled("conversation_id"), project=project_id)
     return traces.filter(conversation_id__in=ids).exclude(status=Trace.Status.RUNNING)
 
 

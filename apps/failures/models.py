@@ -1,7 +1,7 @@
 from django.db import models
-from django.db.models import Q
 from django.urls import reverse
 
+from apps.core.fields import filled
 from apps.core.leases import Leased
 from apps.evals.models import Eval, Walk
 from apps.organizations.models import Project
@@ -76,7 +76,7 @@ class Failure(models.Model):
             models.Index(fields=["group", "started_at"], name="failure_group_time"),
             models.Index(
                 fields=["group", "user_id", "started_at"],
-                condition=Q(user_id__gt=""),
+                condition=filled("user_id"),
                 name="failure_user",
             ),
         ]

@@ -11,6 +11,7 @@ from django.db.models import Count
 from django.utils import timezone
 
 from apps.core import bulk
+from apps.core.fields import filled
 from apps.core.leases import claim
 from apps.core.outages import is_outage
 from apps.evals.models import Eval, Walk
@@ -59,7 +60,7 @@ def forget_traces(trace_ids: list[int], **kwargs: Any) -> None:
     turns = Trace.objects.filter(id__in=trace_ids).values_list("project", "conversation_id")
     if talks := {turn for turn in turns if turn[1]}:
         projects, names = zip(*talks, strict=True)
-        walks = Walk.objects.filter(conversation_id__gt="", conversation_id__in=names)
+        walks = Walk.objects.filter(filled("conversation_id"), conversation_id__in=names)
         failed = walks.filter(eval__project__in=set(projects), state=Walk.State.FAILED)
         _queue("walk_id", failed.values_list("eval__project", "id"))
 

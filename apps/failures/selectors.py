@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import Count, DateField, F, Func, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Cast
 
+from apps.core.fields import filled
 from apps.failures.models import Failure, Group
 from apps.organizations.models import Project
 from apps.traces.filters.sql import Contains
@@ -75,7 +76,7 @@ def _recent(since: datetime | None) -> tuple[Any, Any]:
     if not since:
         return F("count"), F("users")
     failures = Failure.objects.filter(group=OuterRef("id"), started_at__gte=since)
-    return _count(failures), _count(failures.filter(user_id__gt=""), "COUNT(DISTINCT user_id)")
+    return _count(failures), _count(failures.filter(filled("user_id")), "COUNT(DISTINCT user_id)")
 
 
 def _count(failures: QuerySet[Failure], sql: str = "COUNT(*)") -> Subquery:
@@ -84,5 +85,5 @@ def _count(failures: QuerySet[Failure], sql: str = "COUNT(*)") -> Subquery:
 
 def commonest(failures: QuerySet[Failure], column: str, limit: int = 10) -> list[tuple[str, int]]:
     """The users or the releases that have the most of these failures."""
-    counts = failures.filter(**{f"{column}__gt": ""}).values_list(column).annotate(n=Count("*"))
+    counts = failures.filter(filled(column)).values_list(column).annotate(n=Count("*"))
     return list(counts.order_by("-n", column)[:limit])

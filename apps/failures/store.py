@@ -108,7 +108,7 @@ def _without_failures(pairs: set[tuple[int, str]]) -> Iterable[tuple[int, str]]:
             cursor.execute(
                 f"""SELECT column1, column2 FROM (VALUES {", ".join(["(%s, %s)"] * len(batch))}) v
                 WHERE (SELECT started_at FROM failures_failure
-                    WHERE group_id = column1 AND user_id = column2 AND user_id > ''
+                    WHERE group_id = column1 AND user_id = column2 AND NOT (user_id = '')
                     ORDER BY started_at LIMIT 1) IS NULL""",
                 [value for pair in batch for value in pair],
             )

@@ -3,6 +3,7 @@ from django.db.models import Count, Min, Prefetch, prefetch_related_objects
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 
+from apps.core.fields import filled
 from apps.failures import panels, selectors
 from apps.failures.forms import DetailForm, ListForm
 from apps.failures.models import Failure
@@ -46,7 +47,7 @@ def group_detail(request: ProjectRequest, group_id: int) -> HttpResponse:
     group = get_object_or_404(selectors.ranked(groups, window.since))
     failures = examples = selectors.failures_of(group, window.since)
     if user := form.chosen("user"):
-        examples = examples.filter(user_id=user, user_id__gt="")
+        examples = examples.filter(filled("user_id"), user_id=user)
     if release := form.chosen("release"):
         examples = examples.filter(release=release)
     ids = examples.order_by("-started_at").values_list("id", flat=True)

@@ -8,6 +8,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q
 
+from apps.core.fields import filled
 from apps.evals.models import Result, Version, Walk
 from apps.failures.kinds import Kind
 from apps.failures.models import Failure, Group
@@ -45,7 +46,7 @@ def _walks_by_subject(walk_ids: list[int]) -> list[list[Any]]:
     walks = load(Q(trace__in={walk.trace_id for walk in given}))
     talks = {walk.trace__conversation_id for walk in walks} - {""}
     versions = Version.objects.filter(eval__in=evals)
-    walks |= load(Q(conversation_id__gt="", conversation_id__in=talks, version__in=versions))
+    walks |= load(Q(filled("conversation_id"), conversation_id__in=talks, version__in=versions))
     # An eval's scope may change between versions, so a trace may have walks of both sorts.
     walks |= load(Q(trace__in={walk.trace_id for walk in walks if walk.conversation_id}))
     talk_of = {(w.eval_id, w.trace_id): w.conversation_id for w in walks if w.conversation_id}

@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import F, Max, Min, Q, QuerySet
 from django.utils import timezone
 
+from apps.core.fields import filled
 from apps.issues.evidence import failures_of
 from apps.issues.models import Issue
 
@@ -73,5 +74,7 @@ def _figures(issue: Issue) -> dict[str, Any]:
 def _count(failures: QuerySet, chosen: QuerySet) -> tuple[int, int]:
     """Distinct traces, and distinct users."""
     traces = failures.values("trace").union(chosen.values("id"))
-    failed, picked = (rows.filter(user_id__gt="").values("user_id") for rows in (failures, chosen))
+    failed, picked = (
+        rows.filter(filled("user_id")).values("user_id") for rows in (failures, chosen)
+    )
     return traces.count(), failed.union(picked).count()

@@ -241,7 +241,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='walk',
-            index=models.Index(condition=models.Q(('conversation_id__gt', '')), fields=['conversation_id', 'version'], name='walk_conversation'),
+            index=models.Index(condition=models.Q(('conversation_id', ''), _negated=True), fields=['conversation_id', 'version'], name='walk_conversation'),
         ),
         migrations.AddConstraint(
             model_name='walk',

@@ -76,7 +76,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='failure',
-            index=models.Index(condition=models.Q(('user_id__gt', '')), fields=['group', 'user_id', 'started_at'], name='failure_user'),
+            index=models.Index(condition=models.Q(('user_id', ''), _negated=True), fields=['group', 'user_id', 'started_at'], name='failure_user'),
         ),
         migrations.AddConstraint(
             model_name='failure',

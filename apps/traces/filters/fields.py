@@ -12,7 +12,7 @@ from django.db.models.functions import Coalesce
 from django.db.models.lookups import Exact, IsNull
 from django.utils import timezone
 
-from apps.core.fields import MoneyField
+from apps.core.fields import MoneyField, filled
 from apps.providers.prices import base_model
 from apps.traces.filters import values
 from apps.traces.filters.sql import AsNumber, Contains, HasItem, may_have, text_at
@@ -76,7 +76,7 @@ def presence(match: Match) -> dict[str, Op]:
 
 def equals(column: str, text: str) -> Q:
     """For a text that is not empty. Saying so lets SQLite use an index that leaves those out."""
-    return Q(**{column: text}) & (Q() if column in TALLIED else Q(**{f"{column}__gt": ""}))
+    return Q(**{column: text}) & (Q() if column in TALLIED else filled(column))
 
 
 def _indexed(ops: dict[str, Op]) -> dict[str, Op]:

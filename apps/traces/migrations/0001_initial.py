@@ -142,11 +142,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='trace',
-            index=models.Index(condition=models.Q(('conversation_id__gt', '')), fields=['project', 'conversation_id'], name='trace_conversation'),
+            index=models.Index(condition=models.Q(('conversation_id', ''), _negated=True), fields=['project', 'conversation_id'], name='trace_conversation'),
         ),
         migrations.AddIndex(
             model_name='trace',
-            index=models.Index(condition=models.Q(('user_id__gt', '')), fields=['project', 'user_id'], name='trace_user'),
+            index=models.Index(condition=models.Q(('user_id', ''), _negated=True), fields=['project', 'user_id'], name='trace_user'),
         ),
         migrations.AddIndex(
             model_name='trace',

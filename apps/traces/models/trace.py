@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from apps.core.fields import JSONTextField, MoneyField
+from apps.core.fields import JSONTextField, MoneyField, filled
 from apps.organizations.models import Project
 
 MAX_REPLAYED_CALLS = 100
@@ -97,11 +97,11 @@ class Trace(models.Model):
             ),
             models.Index(
                 fields=["project", "conversation_id"],
-                condition=models.Q(conversation_id__gt=""),
+                condition=filled("conversation_id"),
                 name="trace_conversation",
             ),
             models.Index(
-                fields=["project", "user_id"], condition=models.Q(user_id__gt=""), name="trace_user"
+                fields=["project", "user_id"], condition=filled("user_id"), name="trace_user"
             ),
             models.Index(
                 fields=["replay_of"],

@@ -2,6 +2,7 @@ from django.core.paginator import Paginator
 from django.http import Http404, HttpResponse
 from django.shortcuts import render
 
+from apps.core.fields import filled
 from apps.core.text import storable
 from apps.organizations.access import ProjectRequest, project_view
 from apps.traces.panels import scores_of
@@ -12,7 +13,7 @@ TURNS_PER_PAGE = 50
 @project_view()
 def conversation(request: ProjectRequest) -> HttpResponse:
     name = storable(request.GET.get("id", ""))  # in the query, since it may hold any character
-    traces = request.project.traces.filter(conversation_id=name, conversation_id__gt="")
+    traces = request.project.traces.filter(filled("conversation_id"), conversation_id=name)
     columns = ("started_at", "id", "cost", "input_tokens", "output_tokens", "user_id")
     turns = sorted(traces.values_list(*columns, named=True))
     if not turns:
