@@ -152,10 +152,16 @@ def retry_failed(request: ApiRequest, job_id: int) -> dict[str, Any]:
 
 
 @router.post("/{int:job_id}/extend", response={200: JobOut, 402: Refusal})
-def extend_job(request: ApiRequest, job_id: int, body: ExtendIn) -> dict[str, Any]:
+def extend_job(
+    request: ApiRequest, job_id: int, body: ExtendIn, headers: Header[StartHeaders]
+) -> dict[str, Any]:
     job = _job(request, job_id)
-    followups.job_extend(job, body.traces)
-    return _shown(job)
+
+    def extend() -> Job:
+        followups.job_extend(job, body.traces)
+        return job
+
+    return _shown(start_once(request.auth, headers.key, [job_id, body.traces], extend))
 
 
 @router.post("/{int:job_id}/resume", response={200: JobOut, 402: Refusal})

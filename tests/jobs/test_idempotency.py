@@ -58,6 +58,14 @@ def test_run_again_takes_a_key(post, project):
     assert (post("a", {}, path).status_code, Job.objects.count()) == (422, 2)
 
 
+def test_a_retried_extension_adds_its_traces_once(post, project):
+    path = f"/{post('a', BODY | {'sampling': 0.5}).json()['id']}/extend"
+    finish(Job.objects.get())
+
+    assert [post(key, {"traces": 1}, path).json()["n"] for key in "bbc"] == [3, 3, 4]
+    assert post("b", {"traces": 2}, path).status_code == 422
+
+
 def test_the_database_takes_a_key_once_in_each_project(post, other_project):
     post("a"), post("b")
     second = StartRequest.objects.filter(key="b")

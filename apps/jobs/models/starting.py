@@ -22,7 +22,7 @@ class Draft(models.Model):
 class StartRequest(models.Model):
     """An API request with an Idempotency-Key, so that its retry finds the job that it started."""
 
-    job = models.OneToOneField(Job, models.CASCADE, related_name="+")
+    job = models.ForeignKey(Job, models.CASCADE, related_name="+")
     project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
     key = models.CharField(max_length=255)
     digest = models.CharField(max_length=64)  # of what it asked for
