@@ -99,7 +99,7 @@ def test_a_library_gives_its_numbers_and_error_codes_only(logged):
 def test_text_holds_no_more_than_json(caplog, db, monkeypatch, settings):
     handler = settings.LOGGING["handlers"]["console"]
     assert settings.LOGGING["formatters"][handler["formatter"]] == {"()": TextFormatter}
-    caplog.handler.setFormatter(TextFormatter())
+    monkeypatch.setattr(caplog.handler, "formatter", TextFormatter())  # all tests share it
     monkeypatch.setattr(User.objects, "filter", fail)
 
     Client(raise_request_exception=False).get(f"/sign-in/1/{PRIVATE}/")

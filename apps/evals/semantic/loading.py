@@ -50,7 +50,7 @@ def _load_into(future: Future[Any], kind: str) -> None:
         with _loading:
             future.set_result(_load(kind))
     except Exception as error:
-        logger.exception("The model %s could not be loaded.", MODELS[kind])
+        logger.exception("The model %s could not be loaded. %s", MODELS[kind], str(error))
         future.set_exception(error)
         time.sleep(SECONDS_BETWEEN_LOADS)
         del _loads[kind]
