@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.cluster import Cluster, services
 from tests.support.deployment import follow, prepare_jobs, run_job
-from tests.support.server import MANAGE, Server
+from tests.support.server import MANAGE, Server, wait_for
 
 pytestmark = pytest.mark.production
 
@@ -65,6 +65,7 @@ def test_data_survives_backups_the_move_to_postgresql_and_new_keys(tmp_path, pro
     prepare_jobs(embedded.start("--demo"), provider)
     embedded.command("shell", "-c", ADD_MORE)
     paths = [run_job(embedded, provider), "/traces/t0", "/usage"]
+    wait_for(lambda: embedded.api("GET", "/usage")["executions"]["evals"] == 3)
     before = [embedded.api("GET", path) for path in paths]
     assert "\0" in str(before[1]).encode().decode("unicode_escape")
     file = tmp_path / "data/optimizer.sqlite3"
