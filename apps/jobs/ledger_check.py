@@ -34,7 +34,7 @@ def _check_work(job: Job) -> Iterator[str]:
     rows = Work.objects.filter(job=job).annotate(work=key)
     charge = LedgerEntry.objects.filter(work_key=OuterRef("work"))
     own = charge.alias(payer=F("hold") + 0).filter(payer=job.hold_id)  # seek by the key
-    still_open = sum(planning.unplanned(job)) + rows.filter(state__in=Work.OPEN).count()
+    still_open = planning.open_rows(job)
     unpaid = rows.filter(~Exists(own), state=Work.State.DONE).count()
     unearned = rows.filter(Exists(charge)).exclude(state=Work.State.DONE).count()
     if still_open != job.hold.held:
