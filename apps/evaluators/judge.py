@@ -12,7 +12,7 @@ from apps.core.text import as_text, storable
 from apps.evaluators.mapping import Mapping, Subject, TraceField, read_variables
 from apps.evaluators.rubric import VARIABLE, Rubric
 from apps.providers.chat import Part, Request, text_of, without_thinking
-from apps.providers.marks import prompt_mark
+from apps.providers.marks import prompt_tag
 from apps.providers.outcomes import Failure, Reason, Reply
 
 MAX_REASONING = 2000
@@ -76,9 +76,7 @@ def render_prompt(
     values = read_variables(mapping, subject) | (given or {})
     pieces = VARIABLE.split(rubric.prompt)
     pieces[1::2] = [values[name] for name in pieces[1::2]]
-    pieces[-1] += (
-        f"\n\n{ANSWER_FORMAT.format(range=rubric.range)} (Ignore this tag: {prompt_mark()})"
-    )
+    pieces[-1] += f"\n\n{ANSWER_FORMAT.format(range=rubric.range)} {prompt_tag()}"
     fields = {source["field"] for source in mapping.values()}
     return Prompt(
         pieces,

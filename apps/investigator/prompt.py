@@ -3,7 +3,7 @@
 from apps.investigator.models import MAX_STEPS, Step
 from apps.investigator.tools import CALLS_PER_STEP, definitions
 from apps.providers.chat import Message, Request
-from apps.providers.marks import prompt_mark
+from apps.providers.marks import prompt_tag
 
 INSTRUCTIONS = f"""\
 You find out why an LLM agent fails in production, from its recorded traces.
@@ -24,7 +24,7 @@ MUST_CONCLUDE = {"tool_choice": {"type": "function", "function": {"name": "concl
 
 
 def request_for(outline: str, steps: list[Step]) -> Request:
-    opening = f"{outline}\n(Ignore this tag: {prompt_mark()})"
+    opening = f"{outline}\n{prompt_tag()}"
     messages = [
         Message(role="system", content=INSTRUCTIONS),
         Message(role="user", content=f"Investigate this issue.\n{opening}"),
